@@ -1,0 +1,19 @@
+//! What the probes and their loader agree on, and the built probes.
+//!
+//! This crate is a part of `fdtrace` and changes with it. It has no stable interface.
+#![no_std]
+#![doc(hidden)]
+
+pub mod layout;
+pub mod settings;
+pub mod wire;
+
+/// The probes, as `cargo xtask ebpf` built them.
+#[cfg(not(target_arch = "bpf"))]
+pub fn object() -> &'static [u8] {
+    /// ELF parsers read the headers in place.
+    #[repr(C, align(8))]
+    struct Aligned<Bytes: ?Sized>(Bytes);
+    static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!("../probes.bpf.o"));
+    &OBJECT.0
+}

@@ -1,0 +1,87 @@
+//! The probes. Each entry point filters to the traced processes and hands over to one module.
+#![no_std]
+#![no_main]
+
+mod births;
+mod call;
+mod file;
+mod kernel;
+mod mapping;
+mod maps;
+mod process;
+mod record;
+mod stack;
+mod syscall;
+mod table;
+mod task;
+mod uring;
+mod watch;
+
+use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
+
+use call::Call;
+use task::Task;
+
+#[btf_tracepoint(function = "sys_enter")]
+fn sys_enter(context: BtfTracePointContext) -> i32 {
+    syscall::entered(Call::at(context.arg(0)));
+    0
+}
+
+#[btf_tracepoint(function = "sys_exit")]
+fn sys_exit(context: BtfTracePointContext) -> i32 {
+    syscall::returned(Call::at(context.arg(0)), context.arg(1));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+fn sched_process_fork(context: RawTracePointContext) -> i32 {
+    process::forked(Task(context.arg(1)));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exec")]
+fn sched_process_exec(context: RawTracePointContext) -> i32 {
+    if let Some(pid) = process::executed() {
+        aya_log_ebpf::debug!(&context, "pid {} runs a new program", pid);
+    }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exit")]
+fn sched_process_exit(context: RawTracePointContext) -> i32 {
+    if let Some(pid) = process::thread_exited() {
+        aya_log_ebpf::debug!(&context, "pid {} ended", pid);
+    }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "signal_generate")]
+fn signal_generate(context: RawTracePointContext) -> i32 {
+    process::signalled(context.arg(0), context.arg(1), Task(context.arg(2)));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "io_uring_submit_req")]
+fn io_uring_submit_req(context: RawTracePointContext) -> i32 {
+    uring::submitted(context.arg(0));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "io_uring_complete")]
+fn io_uring_complete(context: RawTracePointContext) -> i32 {
+    uring::completed(&context);
+    0
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that can get here.
+    loop {}
+}
+
+/// The helpers that read memory are offered to GPL-compatible programs only.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

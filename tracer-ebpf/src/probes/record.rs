@@ -1,0 +1,162 @@
+//! Builds records in per-CPU memory, which is roomier than the BPF stack, and sends them.
+
+use aya_ebpf::helpers::generated::{
+    bpf_ktime_get_ns, bpf_probe_read_kernel, bpf_probe_read_kernel_str, bpf_probe_read_user, bpf_probe_read_user_str,
+    bpf_ringbuf_output,
+};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
+use bytemuck::Pod;
+use fdtrace_ebpf::settings::Counter;
+use fdtrace_ebpf::wire::{Header, Kind, flag};
+
+use crate::maps::{EVENTS, count, opaque};
+use crate::task::Task;
+
+/// The most that one append adds. Nothing is appended to a payload that is this long already.
+pub const PIECE: u64 = 8192;
+/// The most descriptors that one call is seen to make.
+pub const MOST_BIRTHS: usize = 1024;
+
+/// One probe can interrupt another on the same CPU, so each has a record of its own.
+#[derive(Clone, Copy)]
+pub enum Probe {
+    Enter,
+    Return,
+    Fork,
+    Exec,
+    Exit,
+    Signal,
+    Submit,
+    Complete,
+}
+
+#[map]
+static RECORDS: PerCpuArray<Record> = PerCpuArray::with_max_entries(Probe::Complete as u32 + 1, 0);
+
+#[repr(C)]
+pub struct Record {
+    pub header: Header,
+    payload: [u8; 2 * PIECE as usize],
+    length: u64,
+    pub loops: LoopState,
+}
+
+/// What changes between the steps of a `repeat`.
+#[repr(C)]
+pub struct LoopState {
+    pub cursor: u64,
+    pub end: u64,
+    pub pieces_sent: u64,
+    pub mount: u64,
+    pub mount_root: u64,
+    pub dentry: u64,
+    pub birth_count: u64,
+    pub births: [i32; MOST_BIRTHS],
+}
+
+impl Record {
+    /// Starts the records of one event in the current thread.
+    #[inline(always)]
+    pub fn begin(probe: Probe, pid: u32, call: u32) -> Option<&'static mut Self> {
+        // SAFETY: the kernel runs no probe twice at once on one CPU, so this is the only reference.
+        let record = unsafe { &mut *RECORDS.get_ptr_mut(probe as u32)? };
+        // SAFETY: the helper has no preconditions.
+        record.header.time = unsafe { bpf_ktime_get_ns() };
+        record.header.table = Task::current().files();
+        record.header.pid = pid;
+        record.header.tid = Task::current_tid();
+        record.header.flags = 0;
+        record.header.call = call;
+        Some(record)
+    }
+
+    /// Starts a payload. The caller sets every member of the body.
+    #[inline(always)]
+    pub fn body<Body: Pod>(&mut self) -> &mut Body {
+        self.length = size_of::<Body>() as u64;
+        self.header.flags &= !flag::PATH_DETACHED;
+        // SAFETY: the payload is 8-aligned and larger than any body, and any bits are a `Body`.
+        unsafe { &mut *self.payload.as_mut_ptr().cast() }
+    }
+
+    #[inline(always)]
+    pub fn length(&self) -> u64 {
+        opaque(&self.length)
+    }
+
+    /// Runs a helper that writes up to `size` bytes at the payload's end, and returns its result.
+    #[inline(always)]
+    fn fill(&mut self, size: u64, helper: impl FnOnce(*mut u8, u32) -> i64) -> i64 {
+        let (start, size) = (self.length(), opaque(&size));
+        if start >= PIECE || size > PIECE {
+            return -1;
+        }
+        helper(self.payload.as_mut_ptr().wrapping_add(start as usize), size as u32)
+    }
+
+    #[inline(always)]
+    fn grow(&mut self, result: i64, size: u64) -> bool {
+        if result >= 0 {
+            self.length += size;
+        }
+        result >= 0
+    }
+
+    #[inline(always)]
+    pub fn append_kernel(&mut self, address: u64, size: u64) -> bool {
+        // SAFETY: `fill` passes room inside the payload.
+        let result = self.fill(size, |to, size| unsafe { bpf_probe_read_kernel(to.cast(), size, address as _) });
+        self.grow(result, size)
+    }
+
+    #[inline(always)]
+    pub fn append_user(&mut self, address: u64, size: u64) -> bool {
+        // SAFETY: `fill` passes room inside the payload.
+        let result = self.fill(size, |to, size| unsafe { bpf_probe_read_user(to.cast(), size, address as _) });
+        self.grow(result, size)
+    }
+
+    /// Appends a file name with its NUL.
+    #[inline(always)]
+    pub fn append_kernel_name(&mut self, address: u64) -> bool {
+        // SAFETY: `fill` passes room inside the payload.
+        let copied = self.fill(256, |to, size| unsafe { bpf_probe_read_kernel_str(to.cast(), size, address as _) });
+        self.grow(copied, copied as u64)
+    }
+
+    /// Appends a path with its NUL.
+    #[inline(always)]
+    pub fn append_user_path(&mut self, address: u64) -> bool {
+        // SAFETY: `fill` passes room inside the payload.
+        let copied = self.fill(4096, |to, size| unsafe { bpf_probe_read_user_str(to.cast(), size, address as _) });
+        self.grow(copied, copied as u64)
+    }
+
+    /// Sends a record whose loss the caller accounts for.
+    #[inline(always)]
+    pub fn try_send(&mut self, kind: Kind) -> bool {
+        self.header.kind = kind as u16;
+        let length = self.length();
+        if length > 2 * PIECE {
+            return false;
+        }
+        let (ring, size) = ((&raw const EVENTS).cast_mut(), size_of::<Header>() as u64 + length);
+        // Flags of 0 wake the reader only if it has caught up, which is once for each of its naps.
+        // SAFETY: the header and `length` bytes of the payload lie together in `self`.
+        unsafe { bpf_ringbuf_output(ring.cast(), (&raw mut *self).cast(), size, 0) == 0 }
+    }
+
+    #[inline(always)]
+    pub fn send(&mut self, kind: Kind) {
+        if !self.try_send(kind) {
+            count(Counter::EventsLost);
+        }
+    }
+
+    #[inline(always)]
+    pub fn send_body<Body: Pod>(&mut self, kind: Kind, body: Body) {
+        *self.body() = body;
+        self.send(kind);
+    }
+}

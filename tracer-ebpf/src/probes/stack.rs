@@ -1,0 +1,95 @@
+//! Copies the used part of the user stack. The reader unwinds it, so no frame pointers are needed.
+
+use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
+use fdtrace_ebpf::layout::Field;
+use fdtrace_ebpf::settings::{Counter, STACK_LIMIT};
+use fdtrace_ebpf::wire::{Kind, StackPiece, flag};
+
+use crate::call::Call;
+use crate::kernel::{member, repeat};
+use crate::maps::{EVENTS, SETTINGS, count, opaque};
+use crate::record::{PIECE, Record};
+use crate::task::Task;
+
+/// Enough to get from `close` to the code that called it.
+const BRIEF: u64 = 1024;
+/// For a stack whose top is not known, such as a coroutine's.
+const UNBOUNDED: u64 = 32 * 1024;
+/// A stack pointer further than this below a top does not belong to it.
+const LARGEST_STACK: u64 = 64 * 1024 * 1024;
+/// glibc's `vfork` pops its return address before the call, which leaves it just below the stack.
+const BELOW_SP: u64 = 8;
+
+/// Sends the whole stack, for the records that follow.
+#[inline(always)]
+pub fn capture(record: &mut Record) {
+    copy(record, STACK_LIMIT);
+}
+
+/// Sends the innermost frames, for the records that follow.
+#[inline(always)]
+pub fn capture_briefly(record: &mut Record) {
+    record.header.flags |= flag::BRIEF_STACK;
+    copy(record, BRIEF);
+}
+
+#[inline(never)]
+fn copy(record: &mut Record, limit: u64) {
+    if EVENTS.query(BPF_RB_AVAIL_DATA.into()) > opaque(&SETTINGS.ring_bytes_for_stacks) {
+        return count(Counter::StacksDropped);
+    }
+    let registers = Call::current().registers();
+    // io_uring's kernel threads have no user stack.
+    if registers.sp == 0 {
+        return;
+    }
+    record.body::<StackPiece>().registers = registers;
+    record.loops.cursor = registers.sp - BELOW_SP;
+    record.loops.end = registers.sp + used_bytes(registers.sp).min(limit);
+    record.loops.pieces_sent = 0;
+    repeat(2 * (STACK_LIMIT / 4096) as u32, |_| send_next_piece(record));
+    if record.loops.pieces_sent > 0 {
+        record.header.flags |= flag::HAS_STACK;
+    }
+}
+
+/// The main thread's stack ends at `start_stack`. glibc and musl put each other thread's
+/// control block right above its stack.
+#[inline(always)]
+fn used_bytes(sp: u64) -> u64 {
+    let task = Task::current();
+    let below_main = member::<u64>(task.memory(), Field::MmStackStart).wrapping_sub(sp);
+    if below_main < LARGEST_STACK {
+        return below_main;
+    }
+    let below_thread = member::<u64>(task.0, Field::TaskThreadPointer).wrapping_sub(sp);
+    if below_thread < LARGEST_STACK { below_thread } else { UNBOUNDED }
+}
+
+#[inline(always)]
+fn send_next_piece(record: &mut Record) -> bool {
+    let (address, index) = (record.loops.cursor, record.loops.pieces_sent);
+    let wanted = (record.loops.end - address).min(PIECE);
+    let piece = record.body::<StackPiece>();
+    (piece.index, piece.address) = (index, address);
+
+    // A probe cannot fault pages in, and a large local buffer leaves untouched ones: step over them.
+    let page = u64::from(opaque(&SETTINGS.page_size));
+    let in_page = (page - (address & (page - 1))).min(wanted);
+    let copied = if record.append_user(address, wanted) {
+        wanted
+    } else if record.append_user(address, in_page) {
+        in_page
+    } else {
+        0
+    };
+    if copied > 0 {
+        if !record.try_send(Kind::StackPiece) {
+            count(Counter::StacksDropped);
+            return false;
+        }
+        record.loops.pieces_sent += 1;
+    }
+    record.loops.cursor += copied.max(in_page);
+    record.loops.cursor < record.loops.end
+}

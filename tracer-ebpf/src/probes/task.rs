@@ -1,0 +1,137 @@
+//! A thread, and its ids as fdtrace's own pid namespace sees them.
+
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated::bpf_get_current_task};
+use fdtrace_ebpf::layout::Field;
+use fdtrace_ebpf::settings::INITIAL_PID_NAMESPACE;
+
+use crate::kernel::{member, offset, read};
+use crate::maps::{SETTINGS, opaque};
+
+/// `sizeof(struct upid)`.
+const UPID_SIZE: u64 = 16;
+/// How deeply fdtrace's own pid namespace may be nested.
+const NAMESPACE_DEPTH: u64 = 6;
+
+/// The address of a `task_struct`.
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no preconditions.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    #[inline(always)]
+    pub fn current_pid() -> u32 {
+        if in_initial_namespace() { (bpf_get_current_pid_tgid() >> 32) as u32 } else { Self::current().pid() }
+    }
+
+    #[inline(always)]
+    pub fn current_tid() -> u32 {
+        if in_initial_namespace() { bpf_get_current_pid_tgid() as u32 } else { visible_id(Self::current().0) }
+    }
+
+    /// 0 if the process is outside fdtrace's namespace.
+    #[inline(always)]
+    pub fn pid(self) -> u32 {
+        if in_initial_namespace() {
+            member(self.0, Field::TaskTgid)
+        } else {
+            visible_id(member(self.0, Field::TaskLeader))
+        }
+    }
+
+    /// Whether the pids that this thread's calls return mean the same to fdtrace.
+    #[inline(always)]
+    pub fn shares_our_namespace(self) -> bool {
+        is_ours(self.upid_known_to(self))
+    }
+
+    /// This thread's id in the pid namespace of `other`.
+    #[inline(always)]
+    pub fn id_known_to(self, other: Self) -> u32 {
+        member(self.upid_known_to(other), Field::UpidNumber)
+    }
+
+    #[inline(always)]
+    fn upid_known_to(self, other: Self) -> u64 {
+        let level: u32 = member(member(other.0, Field::TaskPid), Field::PidLevel);
+        upid(member(self.0, Field::TaskPid), level.into())
+    }
+
+    #[inline(always)]
+    pub fn parent(self) -> Self {
+        Self(member(self.0, Field::TaskParent))
+    }
+
+    #[inline(always)]
+    pub fn files(self) -> u64 {
+        member(self.0, Field::TaskFiles)
+    }
+
+    #[inline(always)]
+    pub fn memory(self) -> u64 {
+        member(self.0, Field::TaskMm)
+    }
+
+    #[inline(always)]
+    pub fn live_threads(self) -> u32 {
+        member(member(self.0, Field::TaskSignal), Field::SignalLiveThreads)
+    }
+
+    /// The soft `RLIMIT_NOFILE`.
+    #[inline(always)]
+    pub fn descriptor_limit(self) -> u64 {
+        const RLIMIT_NOFILE: u64 = 7;
+        const RLIMIT_SIZE: u64 = 16;
+        read(member::<u64>(self.0, Field::TaskSignal) + offset(Field::SignalLimits) + RLIMIT_NOFILE * RLIMIT_SIZE)
+    }
+
+    /// The test in `do_notify_parent` (kernel/signal.c) for children that leave no zombie.
+    #[inline(always)]
+    pub fn ignores_children(self) -> bool {
+        const SIGCHLD: u64 = 17;
+        const SIGACTION_SIZE: u64 = 32;
+        const SIG_IGN: u64 = 1;
+        const SA_NOCLDWAIT: u64 = 2;
+        let actions = member::<u64>(self.0, Field::TaskSighand) + offset(Field::SighandActions);
+        let [handler, flags]: [u64; 2] = read(actions + (SIGCHLD - 1) * SIGACTION_SIZE);
+        handler == SIG_IGN || flags & SA_NOCLDWAIT != 0
+    }
+
+    /// Whether the thread is in a 32-bit system call, whose numbers mean something else.
+    #[inline(always)]
+    pub fn is_in_foreign_call(self) -> bool {
+        const TS_COMPAT: u32 = 2;
+        member::<u32>(self.0, Field::TaskStatus) & TS_COMPAT != 0
+    }
+}
+
+#[inline(always)]
+fn in_initial_namespace() -> bool {
+    opaque(&SETTINGS.pid_namespace) == INITIAL_PID_NAMESPACE
+}
+
+#[inline(always)]
+fn upid(ids: u64, level: u64) -> u64 {
+    ids + offset(Field::PidNumbers) + level * UPID_SIZE
+}
+
+#[inline(always)]
+fn is_ours(upid: u64) -> bool {
+    member::<u32>(member(upid, Field::UpidNamespace), Field::PidNamespaceInode) == opaque(&SETTINGS.pid_namespace)
+}
+
+#[inline(never)]
+fn visible_id(task: u64) -> u32 {
+    let ids: u64 = member(task, Field::TaskPid);
+    let deepest = u64::from(member::<u32>(ids, Field::PidLevel));
+    for level in 1..NAMESPACE_DEPTH {
+        if level <= deepest && is_ours(upid(ids, level)) {
+            return member(upid(ids, level), Field::UpidNumber);
+        }
+    }
+    0
+}

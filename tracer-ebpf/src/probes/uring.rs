@@ -1,0 +1,134 @@
+//! io_uring. The stack is taken when a request is submitted, and the descriptor when it completes.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::RawTracePointContext;
+use fdtrace_ebpf::layout::Field;
+use fdtrace_ebpf::settings::standing;
+use fdtrace_ebpf::wire::{Failure, Kind, Request, URING_CALL};
+
+use crate::file::NOT_A_COPY;
+use crate::kernel::{has, member, read};
+use crate::maps::{SETTINGS, opaque, standing_of};
+use crate::record::{Probe, Record};
+use crate::syscall::{self, EBADF};
+use crate::task::Task;
+use crate::{births, stack};
+
+// `enum io_uring_op`.
+const ACCEPT: u32 = 13;
+const OPENAT: u32 = 18;
+const CLOSE: u32 = 19;
+const OPENAT2: u32 = 28;
+const SOCKET: u32 = 45;
+const FIXED_FD_INSTALL: u32 = 54;
+const PIPE: u32 = 62;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Pending {
+    request: u64,
+    table: u64,
+    /// The descriptor of a close, or where a pipe's ends go.
+    argument: u64,
+    pid: u32,
+    opcode: u32,
+}
+
+/// By `[request, 0]`. Accepts also by `[ring, user_data]`: a multishot one completes with no request.
+#[map]
+static PENDING: LruHashMap<[u64; 2], Pending> = LruHashMap::with_max_entries(16_384, 0);
+
+#[inline(always)]
+pub fn submitted(request: u64) {
+    let pid = Task::current_pid();
+    if standing_of(pid) != standing::TRACED {
+        return;
+    }
+    let opcode = u32::from(member::<u8>(request, Field::RequestOpcode));
+    if !changes_table(request, opcode) {
+        // The kernel reuses requests, and one that asked for no completion has left its entry.
+        let _ = PENDING.remove([request, 0]);
+        return;
+    }
+    let Some(record) = Record::begin(Probe::Submit, pid, URING_CALL + opcode) else { return };
+    let mut pending = Pending { request, table: record.header.table, argument: 0, pid, opcode };
+    if opcode == CLOSE {
+        pending.argument = member::<u32>(request, Field::RequestCloseFd).into();
+        syscall::closing(record, pending.argument as i32);
+    } else {
+        if opcode == PIPE {
+            pending.argument = member(request, Field::RequestPipeFds);
+        }
+        stack::capture(record);
+        record.send_body(Kind::Submitted, Request { id: request });
+    }
+    // An LRU map makes room for every insertion.
+    let _ = PENDING.insert([request, 0], pending, 0);
+    if opcode == ACCEPT {
+        let _ = PENDING.insert(multishot_key(request), pending, 0);
+    }
+}
+
+/// A request with a slot works on the ring's own files, which are not descriptors.
+#[inline(always)]
+fn changes_table(request: u64, opcode: u32) -> bool {
+    let has_no_slot = |slot| has(slot) && member::<u32>(request, slot) == 0;
+    match opcode {
+        OPENAT | OPENAT2 => has_no_slot(Field::RequestOpenSlot),
+        ACCEPT => has_no_slot(Field::RequestAcceptSlot),
+        SOCKET => has_no_slot(Field::RequestSocketSlot),
+        CLOSE => has_no_slot(Field::RequestCloseSlot),
+        PIPE => has_no_slot(Field::RequestPipeSlot),
+        _ => opcode == FIXED_FD_INSTALL,
+    }
+}
+
+#[inline(always)]
+fn multishot_key(request: u64) -> [u64; 2] {
+    [member(request, Field::RequestRing), member(request, Field::RequestUserData)]
+}
+
+#[inline(always)]
+pub fn completed(context: &RawTracePointContext) {
+    let request: u64 = context.arg(1);
+    let (user_data, result): (u64, i32) = if opaque(&SETTINGS.completion_passes_cqe) != 0 {
+        (read(context.arg(2)), read(context.arg::<u64>(2) + 8))
+    } else {
+        (context.arg(2), context.arg(3))
+    };
+    let key = if request == 0 { [context.arg(0), user_data] } else { [request, 0] };
+    // SAFETY: the value is copied at once, and any bits are a valid `Pending`.
+    let Some(&pending) = (unsafe { PENDING.get(key) }) else { return };
+    if request != 0 {
+        let _ = PENDING.remove(key);
+        if pending.opcode == ACCEPT {
+            let _ = PENDING.remove(multishot_key(request));
+        }
+    }
+    if standing_of(pending.pid) != standing::TRACED {
+        return;
+    }
+    let Some(record) = Record::begin(Probe::Complete, pending.pid, URING_CALL + pending.opcode) else { return };
+    record.header.table = pending.table;
+    send_outcome(record, &pending, result);
+}
+
+#[inline(always)]
+fn send_outcome(record: &mut Record, pending: &Pending, result: i32) {
+    const ECANCELED: i32 = 125;
+    record.loops.birth_count = 0;
+    match pending.opcode {
+        // A cancelled close was reported when it was submitted, and has left the descriptor open.
+        CLOSE if result < 0 && result != -EBADF => births::note(record, pending.argument as i32),
+        CLOSE => {}
+        _ if result < 0 => {
+            if result != -ECANCELED && syscall::is_failure(pending.opcode == ACCEPT, -result) {
+                record.send_body(Kind::Failed, Failure { request: pending.request, errno: -result, fd: -1 });
+            }
+        }
+        PIPE => births::note_pair(record, pending.argument),
+        _ => births::note(record, result),
+    }
+    births::send(record, NOT_A_COPY, if pending.opcode == CLOSE { 0 } else { pending.request });
+}

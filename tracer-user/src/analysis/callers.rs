@@ -1,0 +1,53 @@
+//! A site's stacks, and the frames that tell the caller that leaks from the one that closes.
+
+use std::cmp::Reverse;
+
+use super::report::{Caller, Stack};
+use crate::event::Frame;
+use crate::ledger::{Member, Site};
+
+const FRAMES_PER_CALLER: usize = 4;
+
+/// Most open first.
+pub fn stacks(site: &Site, members: &[Member]) -> Vec<Stack> {
+    let mut open = vec![0; site.stacks.len()];
+    members.iter().for_each(|member| open[member.charge.stack] += 1);
+    let describe = |(counts, open): (&crate::ledger::SiteStack, u64)| Stack {
+        frames: counts.stack.frames.clone(),
+        complete: counts.stack.complete,
+        opened: counts.opened,
+        closed: counts.opened.saturating_sub(open),
+        open,
+    };
+    let mut stacks: Vec<Stack> = site.stacks.iter().zip(open).map(describe).filter(|stack| stack.opened > 0).collect();
+    stacks.sort_by_key(|stack| Reverse((stack.open, stack.opened)));
+    stacks
+}
+
+/// Groups `stacks` by the first frame in which they differ. Most open first.
+pub fn group(stacks: &[Stack]) -> Vec<Caller> {
+    let callers_of = |stack| Vec::from_iter(application_frames(stack).skip(1));
+    let paths: Vec<Vec<&Frame>> = stacks.iter().map(callers_of).collect();
+    let Some(first) = paths.first() else { return Vec::new() };
+    let parting = (0..first.len()).find(|&depth| paths.iter().any(|path| path.get(depth) != first.get(depth)));
+    let parting = parting.unwrap_or(0);
+
+    let mut callers: Vec<Caller> = Vec::new();
+    let mut indexes = rustc_hash::FxHashMap::default();
+    for (stack, path) in stacks.iter().zip(&paths) {
+        let index = *indexes.entry(path.get(parting)).or_insert_with(|| {
+            let frames = path.iter().skip(parting).take(FRAMES_PER_CALLER).map(|&frame| frame.clone()).collect();
+            callers.push(Caller { frames, opened: 0, closed: 0, open: 0 });
+            callers.len() - 1
+        });
+        let caller = &mut callers[index];
+        (caller.opened, caller.closed) = (caller.opened + stack.opened, caller.closed + stack.closed);
+        caller.open += stack.open;
+    }
+    callers.sort_by_key(|caller| Reverse((caller.open, caller.opened)));
+    callers
+}
+
+fn application_frames(stack: &Stack) -> impl Iterator<Item = &Frame> {
+    stack.frames.iter().filter(|frame| !frame.runtime && (frame.module.is_some() || frame.function.is_some()))
+}

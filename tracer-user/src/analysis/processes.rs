@@ -1,0 +1,72 @@
+//! The processes, with their descriptor tables.
+
+use std::time::SystemTime;
+
+use super::report::{self, Descriptor, Older, ProcessState};
+use super::{holdings, sites};
+use crate::event::{Relation, TcpState, Text};
+use crate::ledger::{Ledger, Origin, Process, State, Subject, Table};
+
+/// This many older descriptors or watches are worth a look: the leak may have come before the attach.
+const NOTABLE: u64 = 100;
+const NOTABLE_DELETED_BYTES: u64 = 1_000_000;
+
+/// Targets first, then the others that are left, then the latest that have gone.
+pub fn report(ledger: &Ledger) -> Vec<report::Process> {
+    let ids: Vec<Text> = ledger.sites.all().iter().map(sites::id).collect();
+    let others = ledger.processes.present().filter(|process| !process.is_target());
+    let all = ledger.processes.targets().chain(others).chain(ledger.processes.gone());
+    all.map(|process| describe(ledger, process, &ids)).collect()
+}
+
+fn describe(ledger: &Ledger, process: &Process, ids: &[Text]) -> report::Process {
+    let table = process.tables.first().and_then(|&table| ledger.tables.get(table));
+    let (state, ending) = match &process.state {
+        State::Running => (ProcessState::Running, None),
+        State::Zombie(_, ending) => (ProcessState::Zombie, Some(ending.clone())),
+        State::Exited(_, ending) => (ProcessState::Exited, Some(ending.clone())),
+    };
+    let descriptors = table.into_iter().flat_map(|table| &table.entries).map(|(&fd, entry)| Descriptor {
+        fd,
+        kind: entry.description.kind.name(),
+        target: entry.description.target(),
+        site: entry.origin.site().map(|site| ids[site.0].clone()),
+        inherited: matches!(entry.origin, Origin::Inherited { .. }),
+        leaked_in: process.has_executed && entry.is_unasked(fd),
+        deleted: entry.description.deleted_bytes.is_some(),
+        tcp_state: entry.description.socket.as_ref().and_then(|socket| socket.state),
+    });
+    report::Process {
+        pid: process.pid,
+        started: timestamp(process.started),
+        parent: process.parent,
+        command: process.command.clone(),
+        state,
+        ending,
+        target: process.is_target(),
+        orphan: process.orphaning.is_some(),
+        inferred: matches!(process.relation, Relation::InferredOrphan(_)),
+        site: process.spawn.as_ref().map(|spawn| ids[spawn.charge.site.0].clone()),
+        resident_bytes: process.resident_bytes,
+        descriptor_limit: process.descriptor_limit,
+        descriptors_at_start: table.filter(|_| process.spawn.is_none()).map(|table| table.count_at_start as u64),
+        older: table.and_then(|table| older(ledger, process, table)),
+        descriptors: descriptors.collect(),
+    }
+}
+
+fn older(ledger: &Ledger, process: &Process, table: &Table) -> Option<Older> {
+    let entries = table.entries.values().filter(|entry| matches!(entry.origin, Origin::OlderThanTrace));
+    let subjects: Vec<Subject> = entries.map(|entry| Subject::Descriptor(entry.description.clone())).collect();
+    let (open, watches) = (subjects.len() as u64, ledger.tables.older_watches(table) as u64);
+    let holdings = holdings::summarize(subjects.iter());
+    let notable = open.max(watches) >= NOTABLE
+        || process.descriptor_limit.is_some_and(|limit| open * 4 >= limit)
+        || holdings.tcp_states.contains_key(&TcpState::CloseWait)
+        || holdings.deleted_bytes >= NOTABLE_DELETED_BYTES;
+    (open > 0).then_some(Older { open, watches, notable, holdings })
+}
+
+fn timestamp(time: SystemTime) -> String {
+    format!("{:.0}", jiff::Timestamp::try_from(time).unwrap_or_default())
+}

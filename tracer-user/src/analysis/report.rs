@@ -1,0 +1,248 @@
+//! The report, in the shape of its JSON. Fields and words are only ever added: see docs/json.md.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::event::{Ending, Excerpt, Fd, Frame, Inference, Pid, Resource, TcpState, Text};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub backend: Text,
+    pub seconds: f64,
+    pub lost_events: u64,
+    pub warnings: Vec<String>,
+    pub forecasts: Vec<Forecast>,
+    pub sites: Vec<Site>,
+    pub processes: Vec<Process>,
+    pub processes_not_listed: u64,
+    pub older_families: Vec<Family>,
+    pub failures: Vec<Failure>,
+}
+
+impl Report {
+    pub fn has_alarm(&self) -> bool {
+        self.sites.iter().any(|site| site.alarm)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Site {
+    pub id: Text,
+    pub resource: Resource,
+    pub verdict: Verdict,
+    pub alarm: bool,
+    /// No alarm, but it holds something that a reader should see.
+    pub notable: bool,
+    pub evidence: String,
+    pub frame: Option<Frame>,
+    pub source: Option<Excerpt>,
+    pub opened: u64,
+    pub closed: u64,
+    pub open: u64,
+    pub holder: Option<Holder>,
+    pub growth: Option<Growth>,
+    /// The open count at evenly spaced times, the last of which is the end.
+    pub timeline: Vec<u64>,
+    #[serde(flatten)]
+    pub holdings: Holdings,
+    pub left_per_exited_child: Option<u64>,
+    pub passed_on: BTreeMap<Text, u64>,
+    pub families: Vec<Family>,
+    pub callers: Vec<Caller>,
+    pub stacks: Vec<Stack>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Leak,
+    Held,
+    Steady,
+    Closed,
+}
+
+/// The process that has the most of a site's members. The verdict is about its share.
+#[derive(Debug, Serialize)]
+pub struct Holder {
+    pub pid: Pid,
+    pub command: Text,
+    pub open: u64,
+    pub exited: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Growth {
+    pub bursts: u64,
+    /// None if the growth was continuous.
+    pub per_burst: Option<u64>,
+    /// None if it all came at once.
+    pub per_second: Option<f64>,
+}
+
+/// What a set of open things consists of.
+#[derive(Debug, Default, Serialize)]
+pub struct Holdings {
+    pub kinds: BTreeMap<&'static str, u64>,
+    pub targets: Vec<Target>,
+    pub tcp_states: BTreeMap<TcpState, u64>,
+    pub deleted_files: u64,
+    pub deleted_bytes: u64,
+    pub read_only: bool,
+    pub in_directory_order: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Target {
+    pub kind: TargetKind,
+    pub name: Text,
+    pub open: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TargetKind {
+    Directory,
+    Path,
+    Peer,
+    Command,
+}
+
+/// The stacks of a site that part from the others at one frame.
+#[derive(Debug, Serialize)]
+pub struct Caller {
+    /// From where they part, outwards, without the runtime.
+    pub frames: Vec<Frame>,
+    pub opened: u64,
+    pub closed: u64,
+    pub open: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Stack {
+    pub frames: Vec<Frame>,
+    pub complete: bool,
+    pub opened: u64,
+    pub closed: u64,
+    pub open: u64,
+}
+
+/// Processes that were left behind in the same way.
+#[derive(Debug, Serialize)]
+pub struct Family {
+    pub condition: Condition,
+    pub count: u64,
+    pub pids: Vec<Pid>,
+    /// With their own descendants.
+    pub resident_bytes: u64,
+    /// Commands, from the spawner down to the process.
+    pub chain: Vec<Text>,
+    pub signal: Option<MissedSignal>,
+    pub inferred_from: Option<Inference>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    Orphan,
+    Zombie,
+    Running,
+}
+
+/// The signal that ended an orphan's ancestor.
+#[derive(Debug, Serialize)]
+pub struct MissedSignal {
+    pub name: Text,
+    pub frame: Option<Frame>,
+    pub receiver: Text,
+    pub to_group: bool,
+    /// The orphan got it too, and survived.
+    pub reached_orphan: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Forecast {
+    pub pid: Pid,
+    pub limit_of: LimitOf,
+    pub limit: u64,
+    pub used: u64,
+    pub reached: bool,
+    pub bursts_left: Option<u64>,
+    pub seconds_left: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LimitOf {
+    Descriptors,
+    InotifyWatches,
+    InotifyInstances,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub pid: Pid,
+    pub started: String,
+    pub parent: Option<Pid>,
+    pub command: Text,
+    pub state: ProcessState,
+    pub ending: Option<Ending>,
+    pub target: bool,
+    pub orphan: bool,
+    pub inferred: bool,
+    pub site: Option<Text>,
+    pub resident_bytes: Option<u64>,
+    pub descriptor_limit: Option<u64>,
+    pub descriptors_at_start: Option<u64>,
+    pub older: Option<Older>,
+    pub descriptors: Vec<Descriptor>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProcessState {
+    Running,
+    Zombie,
+    Exited,
+}
+
+/// What a process still holds from before the trace.
+#[derive(Debug, Serialize)]
+pub struct Older {
+    pub open: u64,
+    pub watches: u64,
+    /// There is enough of it, or it is of such a sort, that a reader should see it.
+    pub notable: bool,
+    #[serde(flatten)]
+    pub holdings: Holdings,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Descriptor {
+    pub fd: Fd,
+    pub kind: &'static str,
+    pub target: Text,
+    pub site: Option<Text>,
+    pub inherited: bool,
+    /// It reached this program only because it lacked close-on-exec.
+    pub leaked_in: bool,
+    pub deleted: bool,
+    pub tcp_state: Option<TcpState>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub call: Text,
+    pub errno: Text,
+    pub count: u64,
+    pub frame: Option<Frame>,
+    pub source: Option<Excerpt>,
+    pub path: Option<Text>,
+    /// A limit was reached, or a descriptor was closed twice.
+    pub serious: bool,
+    pub closed_twice: u64,
+    pub first_close: Option<Frame>,
+}

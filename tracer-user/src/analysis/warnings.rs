@@ -1,0 +1,53 @@
+//! Every gap in what fdtrace saw, as sentences.
+
+use std::collections::BTreeSet;
+
+use super::report::Site;
+use super::words::counted;
+use crate::event::Frame;
+use crate::ledger::{Gaps, Ledger};
+
+pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
+    let mut warnings = of_gaps(&ledger.gaps);
+    let shown: Vec<&Site> = sites.iter().filter(|site| site.alarm || site.notable).collect();
+    let frames = || shown.iter().filter_map(|site| site.frame.as_ref());
+
+    let without_lines: BTreeSet<_> =
+        frames().filter(|it| it.line.is_none() && !it.runtime).map(|it| &it.module).collect();
+    warnings.extend(without_lines.into_iter().map(|module| match module {
+        Some(module) => format!(
+            "No line numbers were found for {module}. Build it with -g, or install its debug package, and trace again."
+        ),
+        None => "A blamed frame lies in generated code, which has no names.".to_owned(),
+    }));
+    if frames().any(|frame: &Frame| frame.runtime) {
+        warnings.push("Where only the runtime is on a stack, the code that asked for the call is not known.".into());
+    }
+    if frames().any(|frame| frame.approximate) {
+        warnings.push("A line marked \"approximate\" rests on a guess, so check it before you trust it.".into());
+    }
+    let stacks = shown.iter().flat_map(|site| &site.stacks);
+    let cut_short = stacks.filter(|stack| stack.open > 0 && !stack.complete && !stack.frames.is_empty()).count();
+    if cut_short > 0 {
+        warnings.push(format!("The outermost frames of {} could not be unwound.", counted(cut_short, "stack")));
+    }
+    warnings
+}
+
+fn of_gaps(gaps: &Gaps) -> Vec<String> {
+    const LARGER_RING: &str = "A larger --ring-size helps.";
+    let say =
+        |count: u64, noun, sentence: &dyn Fn(String) -> String| (count > 0).then(|| sentence(counted(count, noun)));
+    let counts = [
+        say(gaps.events_lost, "event", &|it| {
+            format!("fdtrace fell behind and lost {it}, so the counts of opened and closed are too low. {LARGER_RING}")
+        }),
+        say(gaps.stacks_dropped, "call", &|it| format!("fdtrace fell behind and has no stack for {it}. {LARGER_RING}")),
+        say(gaps.foreign_calls, "call", &|it| format!("32-bit code cannot be traced, and it made at least {it}.")),
+        say(gaps.processes_not_followed, "process", &|it| format!("The limit on traced processes left out {it}.")),
+        say(gaps.corrected_descriptors, "descriptor", &|it| {
+            format!("The system's own list corrected {it} whose opening or closing was not seen.")
+        }),
+    ];
+    counts.into_iter().flatten().chain(gaps.notes.iter().map(ToString::to_string)).collect()
+}

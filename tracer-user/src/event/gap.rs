@@ -1,0 +1,15 @@
+//! What a source knows that it has missed.
+
+use super::Text;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gap {
+    EventsLost(u64),
+    /// The calls were recorded, but their stacks were not.
+    StacksDropped(u64),
+    /// Calls made through an ABI that the source cannot decode.
+    ForeignCalls(u64),
+    ProcessesNotFollowed(u64),
+    /// Anything else, as a sentence for the user.
+    Other(Text),
+}

@@ -1,0 +1,70 @@
+//! The platform-neutral vocabulary: what happened in the target, and what was observed of it.
+
+mod descriptor;
+mod frame;
+mod gap;
+mod process;
+mod text;
+
+use std::time::{Duration, SystemTime};
+
+pub use descriptor::{Access, Description, Fd, Kind, Protocol, Socket, TableChange, TableId, TableListing, TcpState};
+pub use frame::{Excerpt, Frame, Language, Stack, StackId};
+pub use gap::Gap;
+pub use process::{Ending, FoundProcess, Inference, Pid, ProcessChange, Relation};
+pub use text::Text;
+
+/// Since the trace began.
+pub type Time = Duration;
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub at: Time,
+    pub fact: Fact,
+}
+
+#[derive(Clone, Debug)]
+pub enum Fact {
+    /// The first event.
+    Began {
+        backend: Text,
+        clock: SystemTime,
+    },
+    /// Only time has passed.
+    Tick,
+    /// Comes before any event that names the id.
+    Stack(StackId, Box<Stack>),
+    Table(TableId, TableChange),
+    Process(Pid, ProcessChange),
+    Failed(Box<Failure>),
+    /// The inotify limits, which apply to each user.
+    WatchLimits {
+        watches: u64,
+        instances: u64,
+    },
+    Gap(Gap),
+}
+
+/// A call that would have made a descriptor, watch or process, or a close of nothing.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub pid: Pid,
+    pub call: Text,
+    pub errno: Text,
+    pub stack: Option<StackId>,
+    pub attempt: Attempt,
+}
+
+#[derive(Clone, Debug)]
+pub enum Attempt {
+    Acquire { resource: Resource, path: Option<Text> },
+    Close { table: TableId, fd: Fd },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resource {
+    Descriptor,
+    Watch,
+    Process,
+}

@@ -1,0 +1,78 @@
+//! Processes, and the changes in their lives.
+
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use super::{StackId, TableId, Text};
+
+pub type Pid = u32;
+
+#[derive(Clone, Debug)]
+pub enum ProcessChange {
+    /// Its start was not seen.
+    Found(Box<FoundProcess>),
+    Spawned {
+        spawner: Pid,
+        parent: Pid,
+        table: TableId,
+        stack: Option<StackId>,
+    },
+    /// It runs a new program, and has only this table now.
+    Executed {
+        command: Text,
+        table: TableId,
+    },
+    Signalled {
+        signal: Text,
+        to_group: bool,
+        stack: Option<StackId>,
+    },
+    /// It is a zombie until it is reaped.
+    Exited(Ending),
+    Reaped,
+    /// The soft limit on its descriptors.
+    Limit(u64),
+    Observed {
+        parent: Pid,
+        command: Option<Text>,
+        resident_bytes: u64,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct FoundProcess {
+    pub parent: Option<Pid>,
+    pub command: Text,
+    pub started: SystemTime,
+    pub relation: Relation,
+    /// None for a zombie, and for a process that is not traced.
+    pub table: Option<TableId>,
+    pub is_zombie: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    /// Named by the user.
+    Target,
+    Descendant,
+    /// Probably a descendant that lost its parent before the trace. It is listed, but not traced.
+    InferredOrphan(Inference),
+}
+
+/// What an inferred orphan shares with the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Inference {
+    ProcessGroup,
+    Session,
+    Cgroup,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Status(u8),
+    Signal(Text),
+    Unknown,
+}

@@ -1,0 +1,118 @@
+//! What a site's count did over time, in bounded memory.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::event::Time;
+
+const MOST_SAMPLES: usize = 128;
+const FINEST_INTERVAL: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// For each level up to the present count, when the count last rose to it. This is the floor:
+    /// the count has not been below a level since.
+    pub floor: Vec<Time>,
+    pub peak: usize,
+    /// When the count has fallen since it last rose.
+    pub decline: Vec<Time>,
+    /// The count at the end of each interval. The interval doubles as the trace grows.
+    samples: Vec<usize>,
+    doublings: u32,
+}
+
+impl History {
+    /// The history of a count that only rose, at these sorted times.
+    pub fn of_rises(times: impl IntoIterator<Item = Time>) -> Self {
+        let mut history = Self::default();
+        times.into_iter().for_each(|at| history.rise(at));
+        history
+    }
+
+    pub(super) fn rise(&mut self, at: Time) {
+        // Events from different CPUs can be a moment out of order.
+        self.floor.push(self.floor.last().map_or(at, |&last| last.max(at)));
+        self.decline.clear();
+        self.peak = self.peak.max(self.floor.len());
+        self.sample(at);
+    }
+
+    pub(super) fn fall(&mut self, at: Time) {
+        self.floor.pop();
+        self.decline.push(at);
+        self.sample(at);
+    }
+
+    fn index_of(&self, at: Time) -> usize {
+        (at.as_nanos() as u64 / ((FINEST_INTERVAL.as_nanos() as u64) << self.doublings)) as usize
+    }
+
+    fn sample(&mut self, at: Time) {
+        while self.index_of(at) >= MOST_SAMPLES {
+            self.samples = self.samples.chunks(2).filter_map(|pair| pair.last().copied()).collect();
+            self.doublings += 1;
+        }
+        let length = self.samples.len().max(self.index_of(at) + 1);
+        self.samples.resize(length, self.samples.last().copied().unwrap_or(0));
+        self.samples[length - 1] = self.floor.len();
+    }
+
+    /// The count at the end of the interval that holds `at`.
+    pub fn count_at(&self, at: Time) -> usize {
+        self.samples.get(self.index_of(at)).copied().unwrap_or(self.floor.len())
+    }
+}
+
+/// How long the members that were released had lived, to within an eighth.
+#[derive(Clone, Debug, Default)]
+pub struct Lifetimes {
+    /// By milliseconds, rounded down to four significant bits.
+    counts: BTreeMap<u64, u64>,
+}
+
+impl Lifetimes {
+    fn bucket(lifetime: Duration) -> u64 {
+        let milliseconds = lifetime.as_millis() as u64;
+        let dropped_bits = (u64::BITS - milliseconds.leading_zeros()).saturating_sub(4);
+        milliseconds >> dropped_bits << dropped_bits
+    }
+
+    pub(super) fn add(&mut self, lifetime: Duration) {
+        *self.counts.entry(Self::bucket(lifetime)).or_default() += 1;
+    }
+
+    pub fn count_at_least(&self, lifetime: Duration) -> u64 {
+        self.counts.range(Self::bucket(lifetime)..).map(|(_, count)| count).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_floor_forgets_what_was_released() {
+        let mut history = History::of_rises([1, 2, 3].map(Duration::from_secs));
+        history.fall(Duration::from_secs(4));
+        history.fall(Duration::from_secs(4));
+        history.rise(Duration::from_secs(5));
+        assert_eq!((history.floor, history.peak), ([1, 5].map(Duration::from_secs).to_vec(), 3));
+    }
+
+    #[test]
+    fn days_of_samples_stay_bounded() {
+        let history = History::of_rises((1..=72).map(Duration::from_hours));
+        assert!(history.samples.len() <= MOST_SAMPLES);
+        assert_eq!(history.count_at(Duration::ZERO), 0);
+        assert!((35..=37).contains(&history.count_at(Duration::from_hours(36))));
+        assert_eq!(history.count_at(Duration::from_hours(100)), 72);
+    }
+
+    #[test]
+    fn lifetimes_are_counted_from_a_threshold() {
+        let mut lifetimes = Lifetimes::default();
+        [0, 3, 400, 400, 60_000].into_iter().for_each(|lived| lifetimes.add(Duration::from_millis(lived)));
+        let counts = [0, 4, 400, 460, 70_000].map(|least| lifetimes.count_at_least(Duration::from_millis(least)));
+        assert_eq!(counts, [5, 3, 3, 1, 0]);
+    }
+}

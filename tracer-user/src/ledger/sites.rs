@@ -1,0 +1,245 @@
+//! Sites: one resource at one blamed line, with the stacks that lead there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::fold::fold_recursion;
+use super::history::{History, Lifetimes};
+use crate::event::{Description, Excerpt, Frame, Kind, Pid, Resource, Stack, StackId, Text, Time};
+
+const MOST_HEIRS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SiteIndex(pub usize);
+
+/// Whom a descriptor, watch or process is charged to, and since when.
+#[derive(Clone, Copy, Debug)]
+pub struct Charge {
+    pub site: SiteIndex,
+    /// An index into the site's stacks.
+    pub stack: usize,
+    pub since: Time,
+}
+
+/// One open thing of a site.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub charge: Charge,
+    /// The process that holds it, or that spawned it.
+    pub holder: Pid,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Descriptor(Arc<Description>),
+    Watch(Text),
+    Process { pid: Pid, command: Text, is_orphan: bool },
+}
+
+#[derive(Debug)]
+pub struct Site {
+    pub resource: Resource,
+    pub frame: Option<Frame>,
+    pub excerpt: Option<Excerpt>,
+    /// What tells this site from the others, in any run.
+    pub identity: Text,
+    pub stacks: Vec<SiteStack>,
+    pub history: History,
+    pub first_opened: Time,
+    pub last_opened: Time,
+    pub last_kind: &'static str,
+    /// The most that a child held here when it exited.
+    pub departed: Option<Departed>,
+    /// How many descriptors from here stayed open in other programs, by the program's name.
+    pub passed_on: BTreeMap<Text, u64>,
+}
+
+#[derive(Debug, Default)]
+pub struct SiteStack {
+    pub stack: Arc<Stack>,
+    pub opened: u64,
+    pub closed: u64,
+    pub lifetimes: Lifetimes,
+}
+
+#[derive(Debug)]
+pub struct Departed {
+    pub members: Vec<Member>,
+    pub command: Text,
+    pub lived: std::ops::Range<Time>,
+    pub descriptor_limit: Option<u64>,
+    pub was_exhausted: bool,
+    pub crashed: bool,
+}
+
+#[derive(Default)]
+pub struct Sites {
+    sites: Vec<Site>,
+    by_identity: FxHashMap<Text, SiteIndex>,
+    /// Each distinct folded stack once.
+    folded: Vec<Arc<Stack>>,
+    folded_by_frames: FxHashMap<Vec<Frame>, usize>,
+    folded_by_id: FxHashMap<StackId, usize>,
+    places: FxHashMap<(Resource, usize), (SiteIndex, usize)>,
+}
+
+impl Subject {
+    pub fn resource(&self) -> Resource {
+        match self {
+            Self::Descriptor(_) => Resource::Descriptor,
+            Self::Watch(_) => Resource::Watch,
+            Self::Process { .. } => Resource::Process,
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Descriptor(description) => description.kind.name(),
+            Self::Watch(_) => "watch",
+            Self::Process { .. } => "process",
+        }
+    }
+
+    /// What tells sites apart when there is no stack.
+    fn group(&self) -> Text {
+        let directory = |path: &Text| path.rsplit_once('/').map_or(&**path, |(directory, _)| directory).into();
+        match self {
+            Self::Descriptor(it) if matches!(it.kind, Kind::File | Kind::Directory) => directory(&it.path),
+            Self::Descriptor(description) => description.shared_target(),
+            Self::Watch(path) => directory(path),
+            Self::Process { .. } => Text::default(),
+        }
+    }
+}
+
+/// The blamed line where it is known, or else the blamed address.
+pub fn place_of(frame: &Frame) -> String {
+    let text = |text: &Option<Text>| text.clone().unwrap_or_default();
+    match frame.line {
+        Some(line) => format!("{}:{line}:{}", text(&frame.file), frame.column.unwrap_or(0)),
+        None => format!("{}+{:x}", text(&frame.module), frame.offset.unwrap_or(0)),
+    }
+}
+
+impl Sites {
+    pub fn all(&self) -> &[Site] {
+        &self.sites
+    }
+
+    pub fn stack(&self, id: Option<StackId>) -> Option<&Arc<Stack>> {
+        self.folded_index(id).map(|index| &self.folded[index])
+    }
+
+    pub(super) fn folded_index(&self, id: Option<StackId>) -> Option<usize> {
+        self.folded_by_id.get(&id?).copied()
+    }
+
+    pub(super) fn define_stack(&mut self, id: StackId, mut stack: Stack) {
+        if stack.frames.is_empty() {
+            return;
+        }
+        stack.frames = fold_recursion(stack.frames);
+        let index = *self.folded_by_frames.entry(stack.frames.clone()).or_insert_with(|| {
+            self.folded.push(Arc::new(stack));
+            self.folded.len() - 1
+        });
+        self.folded_by_id.insert(id, index);
+    }
+
+    pub(super) fn charge(&mut self, subject: &Subject, stack: Option<StackId>, at: Time) -> Charge {
+        let (site, stack) = match self.folded_index(stack) {
+            Some(folded) => self.place_for_stack(subject.resource(), folded, at),
+            None => self.place_without_stack(subject, at),
+        };
+        self.sites[site.0].last_kind = subject.kind();
+        self.charge_like(Charge { site, stack, since: at }, at)
+    }
+
+    /// Charges one more member to the same stack as `other`.
+    pub(super) fn charge_like(&mut self, other: Charge, at: Time) -> Charge {
+        let site = &mut self.sites[other.site.0];
+        site.stacks[other.stack].opened += 1;
+        site.last_opened = site.last_opened.max(at);
+        site.history.rise(at);
+        Charge { since: at, ..other }
+    }
+
+    /// The program has released the member.
+    pub(super) fn release(&mut self, charge: Charge, at: Time) {
+        self.sites[charge.site.0].stacks[charge.stack].lifetimes.add(at.saturating_sub(charge.since));
+        self.write_off(charge, at);
+    }
+
+    /// The member no longer counts, though nothing shows that the program would have released it.
+    pub(super) fn write_off(&mut self, charge: Charge, at: Time) {
+        let site = &mut self.sites[charge.site.0];
+        site.stacks[charge.stack].closed += 1;
+        site.history.fall(at);
+    }
+
+    /// The member moves to another site, as if it had never been here.
+    pub(super) fn withdraw(&mut self, charge: Charge, at: Time) {
+        let site = &mut self.sites[charge.site.0];
+        site.stacks[charge.stack].opened -= 1;
+        site.history.fall(at);
+    }
+
+    pub(super) fn note_passed_on(&mut self, site: SiteIndex, program: &Text) {
+        let heirs = &mut self.sites[site.0].passed_on;
+        let name = if heirs.len() < MOST_HEIRS || heirs.contains_key(program) { program } else { &"others".into() };
+        *heirs.entry(name.clone()).or_default() += 1;
+    }
+
+    pub(super) fn note_departed(&mut self, site: SiteIndex, departed: Departed) {
+        let slot = &mut self.sites[site.0].departed;
+        if slot.as_ref().is_none_or(|earlier| earlier.members.len() < departed.members.len()) {
+            *slot = Some(departed);
+        }
+    }
+
+    fn place_for_stack(&mut self, resource: Resource, folded: usize, at: Time) -> (SiteIndex, usize) {
+        if let Some(&place) = self.places.get(&(resource, folded)) {
+            return place;
+        }
+        let stack = self.folded[folded].clone();
+        let index = self.site_at(resource, &stack.blamed().map(place_of).unwrap_or_default(), at);
+        let site = &mut self.sites[index.0];
+        // A line that one stack has found for certain is certain.
+        if site.frame.as_ref().is_none_or(|frame| frame.approximate) {
+            (site.frame, site.excerpt) = (stack.blamed().cloned(), stack.excerpt.clone());
+        }
+        site.stacks.push(SiteStack { stack, ..SiteStack::default() });
+        let place = (index, site.stacks.len() - 1);
+        self.places.insert((resource, folded), place);
+        place
+    }
+
+    fn place_without_stack(&mut self, subject: &Subject, at: Time) -> (SiteIndex, usize) {
+        let index = self.site_at(subject.resource(), &format!("{} {}", subject.kind(), subject.group()), at);
+        self.sites[index.0].stacks.resize_with(1, SiteStack::default);
+        (index, 0)
+    }
+
+    fn site_at(&mut self, resource: Resource, place: &str, at: Time) -> SiteIndex {
+        let identity = Text::from(format!("{resource:?} {place}"));
+        *self.by_identity.entry(identity.clone()).or_insert_with(|| {
+            self.sites.push(Site {
+                resource,
+                frame: None,
+                excerpt: None,
+                identity,
+                stacks: Vec::new(),
+                history: History::default(),
+                first_opened: at,
+                last_opened: at,
+                last_kind: "",
+                departed: None,
+                passed_on: BTreeMap::new(),
+            });
+            SiteIndex(self.sites.len() - 1)
+        })
+    }
+}

@@ -1,0 +1,241 @@
+//! One descriptor table.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::sites::{Charge, SiteIndex, Sites, Subject};
+use super::watches::{InstanceId, Watches};
+use crate::event::{Description, Fd, Kind, Pid, StackId, TableListing, Text, Time};
+
+/// Standard input, output and error are meant to be passed on.
+const FIRST_PRIVATE_FD: Fd = 3;
+
+#[derive(Debug, Default)]
+pub struct Table {
+    pub entries: BTreeMap<Fd, Entry>,
+    pub users: BTreeSet<Pid>,
+    /// How many entries it had when the trace began.
+    pub count_at_start: usize,
+    /// When something older than the trace was released: a pool that turns over does that.
+    pub(super) older_released: Vec<(&'static str, Time)>,
+    /// Its process has exited, and it stays as it was then.
+    pub(super) is_frozen: bool,
+    /// When it was last copied or narrowed. An earlier listing says nothing about it.
+    pub(super) reshaped: Time,
+    /// An open counts here too, as the close of whatever had the number before.
+    last_closes: FxHashMap<Fd, Close>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub description: Arc<Description>,
+    pub origin: Origin,
+    pub(super) instance: Option<InstanceId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Origin {
+    OlderThanTrace,
+    Opened(Charge),
+    /// A copy that counts for no site. `site` opened the original, unless that is older than the trace.
+    Inherited {
+        site: Option<SiteIndex>,
+        is_unasked: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Close {
+    at: Time,
+    pub stack: Option<StackId>,
+}
+
+/// What a change to a table also touches.
+pub(super) struct Books<'a> {
+    pub sites: &'a mut Sites,
+    pub watches: &'a mut Watches,
+    pub at: Time,
+}
+
+impl Origin {
+    pub fn site(self) -> Option<SiteIndex> {
+        match self {
+            Self::OlderThanTrace => None,
+            Self::Opened(charge) => Some(charge.site),
+            Self::Inherited { site, .. } => site,
+        }
+    }
+}
+
+impl Entry {
+    /// Whether a program got this copy at `fd` only because nobody set close-on-exec.
+    pub fn is_unasked(&self, fd: Fd) -> bool {
+        fd >= FIRST_PRIVATE_FD && matches!(self.origin, Origin::Inherited { is_unasked: true, .. })
+    }
+}
+
+impl Table {
+    /// The close that left `fd` free, if it was seen.
+    pub(super) fn last_close(&self, fd: Fd) -> Option<Close> {
+        self.last_closes.get(&fd).copied().filter(|_| !self.entries.contains_key(&fd))
+    }
+
+    /// Keeps the table as it is, unless another process goes on using it.
+    pub(super) fn freeze_for(&mut self, pid: Pid) {
+        self.is_frozen = self.users.iter().all(|&user| user == pid);
+    }
+
+    /// A copy in which nothing counts for a site.
+    pub(super) fn inherited_copy(&self, books: &mut Books<'_>) -> Self {
+        let copy = |(&fd, entry): (&Fd, &Entry)| {
+            books.watches.share(entry.instance);
+            (fd, Entry { origin: Origin::Inherited { site: entry.origin.site(), is_unasked: true }, ..entry.clone() })
+        };
+        Self { entries: self.entries.iter().map(copy).collect(), reshaped: books.at, ..Self::default() }
+    }
+
+    pub(super) fn insert(&mut self, fd: Fd, description: Arc<Description>, origin: Origin, books: &mut Books<'_>) {
+        let instance = (description.kind == Kind::Inotify).then(|| books.watches.create());
+        self.entries.insert(fd, Entry { description, origin, instance });
+    }
+
+    pub(super) fn open(
+        &mut self,
+        fd: Fd,
+        description: Arc<Description>,
+        copy_of: Option<Fd>,
+        stack: Option<StackId>,
+        books: &mut Books<'_>,
+    ) {
+        let original = copy_of.and_then(|fd| self.entries.get(&fd)).filter(|it| it.description.may_be(&description));
+        let instance = original.and_then(|original| original.instance);
+        // A socket's original knows the addresses that it was given.
+        let description = match original {
+            Some(original) if description.socket.is_some() => Arc::new(original.description.refreshed(&description)),
+            _ => description,
+        };
+        books.watches.share(instance);
+        if copy_of.is_none() && self.entries.get(&fd).is_some_and(|it| matches!(it.origin, Origin::OlderThanTrace)) {
+            // The listing at the attach saw this very descriptor.
+            books.watches.unshare(self.entries.remove(&fd).and_then(|entry| entry.instance), books.sites, books.at);
+        }
+        self.close(fd, None, books);
+        let charge = books.sites.charge(&Subject::Descriptor(description.clone()), stack, books.at);
+        match instance {
+            Some(_) => drop(self.entries.insert(fd, Entry { description, origin: Origin::Opened(charge), instance })),
+            None => self.insert(fd, description, Origin::Opened(charge), books),
+        }
+    }
+
+    pub(super) fn describe(&mut self, fd: Fd, newer: &Description, books: &mut Books<'_>) {
+        let Some(entry) = self.entries.get_mut(&fd).filter(|entry| entry.description.may_be(newer)) else { return };
+        if *entry.description != *newer {
+            entry.description = Arc::new(entry.description.refreshed(newer));
+        }
+        if newer.kind == Kind::Inotify && entry.instance.is_none() {
+            entry.instance = Some(books.watches.create());
+        }
+    }
+
+    pub(super) fn close_range(&mut self, first: Fd, last: Fd, stack: Option<StackId>, books: &mut Books<'_>) {
+        if first == last {
+            return self.close(first, stack, books);
+        }
+        let closed: Vec<Fd> = self.entries.range(first..).map(|(&fd, _)| fd).take_while(|&fd| fd <= last).collect();
+        closed.into_iter().for_each(|fd| self.close(fd, stack, books));
+    }
+
+    fn close(&mut self, fd: Fd, stack: Option<StackId>, books: &mut Books<'_>) {
+        self.last_closes.insert(fd, Close { at: books.at, stack });
+        let Some(entry) = self.entries.remove(&fd) else { return };
+        match entry.origin {
+            Origin::Opened(charge) => books.sites.release(charge, books.at),
+            Origin::OlderThanTrace => {
+                self.older_released.push((entry.description.kind.name(), books.at));
+            }
+            Origin::Inherited { .. } => {}
+        }
+        books.watches.unshare(entry.instance, books.sites, books.at);
+    }
+
+    /// Makes the table hold exactly `open`, which is sorted.
+    pub(super) fn narrow(&mut self, open: &[Fd], books: &mut Books<'_>) {
+        for (_, entry) in self.entries.extract_if(.., |fd, _| open.binary_search(fd).is_err()) {
+            write_off(&entry, books);
+        }
+        for &fd in open {
+            let origin = Origin::Inherited { site: None, is_unasked: true };
+            self.entries.entry(fd).or_insert_with(|| Entry { description: Arc::default(), origin, instance: None });
+        }
+        self.last_closes.clear();
+        self.reshaped = books.at;
+    }
+
+    /// A child starts `program`, which inherits all that the child holds.
+    pub(super) fn hand_over(&mut self, program: &Text, sites: &mut Sites, at: Time) {
+        for (&fd, entry) in &mut self.entries {
+            match entry.origin {
+                // What a child sets up between fork and exec is meant for the program.
+                Origin::Opened(charge) => {
+                    sites.write_off(charge, at);
+                    entry.origin = Origin::Inherited { site: Some(charge.site), is_unasked: false };
+                }
+                Origin::Inherited { site: Some(site), .. } if entry.is_unasked(fd) => {
+                    sites.note_passed_on(site, program)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn discard(self, books: &mut Books<'_>) {
+        self.entries.values().for_each(|entry| write_off(entry, books));
+    }
+
+    /// Brings the table into line with a listing, and returns how many entries were wrong.
+    pub(super) fn reconcile(&mut self, listing: &TableListing, books: &mut Books<'_>) -> u64 {
+        if self.is_frozen || self.reshaped >= listing.since {
+            return 0;
+        }
+        let listed: FxHashMap<Fd, &Arc<Description>> = listing.descriptors.iter().map(|(fd, it)| (*fd, it)).collect();
+        let unsettled: FxHashSet<Fd> = listing.unsettled.iter().copied().collect();
+        let all: BTreeSet<Fd> = self.entries.keys().chain(listed.keys()).copied().collect();
+        let mut corrected = 0;
+        for fd in all.into_iter().filter(|fd| !unsettled.contains(fd)) {
+            let (entry, real) = (self.entries.get(&fd), listed.get(&fd));
+            if let (Some(entry), Some(real)) = (entry, real)
+                && is_same_file(&entry.description, real)
+            {
+                self.describe(fd, real, books);
+                continue;
+            }
+            if self.last_closes.get(&fd).is_some_and(|close| close.at >= listing.since) {
+                continue;
+            }
+            corrected += 1;
+            if let Some(entry) = self.entries.remove(&fd) {
+                write_off(&entry, books);
+            }
+            if let Some(&real) = real {
+                self.open(fd, real.clone(), None, None, books);
+            }
+        }
+        corrected
+    }
+}
+
+fn write_off(entry: &Entry, books: &mut Books<'_>) {
+    if let Origin::Opened(charge) = entry.origin {
+        books.sites.write_off(charge, books.at);
+    }
+    books.watches.unshare(entry.instance, books.sites, books.at);
+}
+
+/// Some filesystems give `stat` another inode number than the kernel's own, and a file can be renamed.
+fn is_same_file(ours: &Description, listed: &Description) -> bool {
+    let has_same_name = !ours.path.is_empty() && ours.path == listed.path;
+    let has_same_inode = ours.inode.zip(listed.inode).is_none_or(|(ours, listed)| ours == listed);
+    ours.may_be(listed) && (has_same_inode || has_same_name)
+}

@@ -1,0 +1,14 @@
+//! The `fdtrace` program. Its stable interfaces are the command line and the JSON report.
+//!
+//! Data flows one way, and each stage imports only earlier ones:
+//! `event` -> `stack` -> `source` -> `ledger` -> `analysis` -> `output` -> `cli`.
+
+mod analysis;
+mod cli;
+mod event;
+mod ledger;
+mod output;
+mod source;
+mod stack;
+
+pub use cli::main;

@@ -1,0 +1,20 @@
+//! The report as JSON.
+
+use std::fmt::Write;
+
+use super::inert::is_active;
+use crate::analysis::report::Report;
+
+pub fn render(report: &Report) -> String {
+    let json = serde_json::to_string_pretty(report).expect("the report has only strings for keys");
+    // JSON allows some active characters as they are, and reports do get printed to terminals.
+    let mut escaped = String::with_capacity(json.len() + 1);
+    for character in json.chars().chain(['\n']) {
+        if character >= '\x7f' && is_active(character) {
+            let _ = write!(escaped, "\\u{:04x}", character as u32);
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}

@@ -1,0 +1,54 @@
+//! What a set of open things consists of.
+
+use std::cmp::Reverse;
+
+use super::headline::command;
+use super::page::Page;
+use crate::analysis::report::{Holdings, TargetKind};
+use crate::analysis::words::{counted, number, size};
+use crate::event::TcpState;
+
+const TARGETS: usize = 3;
+
+fn noun(kind: &str) -> String {
+    match kind {
+        "epoll" | "inotify" | "io_uring" | "other" | "unknown" => format!("{kind} descriptor"),
+        "watch" => "inotify watch".to_owned(),
+        _ => kind.to_owned(),
+    }
+}
+
+/// `5 files, 2 pipes`.
+pub fn kinds(holdings: &Holdings) -> String {
+    let mut kinds: Vec<_> = holdings.kinds.iter().collect();
+    kinds.sort_by_key(|&(_, count)| Reverse(count));
+    kinds.into_iter().map(|(kind, &count)| counted(count, &noun(kind))).collect::<Vec<_>>().join(", ")
+}
+
+pub fn write(page: &mut Page<'_>, holdings: &Holdings) {
+    let manner = [(holdings.read_only, "read-only"), (holdings.in_directory_order, "opened in directory order")];
+    let mut manner = manner.into_iter().filter_map(|(applies, words)| applies.then_some(words)).collect::<Vec<_>>();
+    let width = holdings.targets.first().map_or(0, |target| number(target.open).len());
+    for target in holdings.targets.iter().take(page.most(TARGETS)) {
+        let name = match target.kind {
+            TargetKind::Directory => format!("{}/", page.path(&target.name).trim_end_matches('/')),
+            TargetKind::Path => page.path(&target.name),
+            TargetKind::Peer => target.name.to_string(),
+            TargetKind::Command => command(&target.name),
+        };
+        page.line(&format!("  {:>width$}  {name}    {}", number(target.open), std::mem::take(&mut manner).join(", ")));
+    }
+    for (&state, &count) in &holdings.tcp_states {
+        let meaning = match state {
+            TcpState::CloseWait => "in CLOSE_WAIT: the peer has hung up, and the program has not closed its end",
+            TcpState::Unconnected => "not connected: never used, refused or reset",
+            TcpState::Closing => "shut down, but not closed",
+            TcpState::Established | TcpState::Connecting | TcpState::Listen => continue,
+        };
+        page.line(&format!("  {} {meaning}.", counted(count, "socket")));
+    }
+    if holdings.deleted_files > 0 {
+        let (bytes, files) = (size(holdings.deleted_bytes), counted(holdings.deleted_files, "deleted file"));
+        page.line(&format!("  {bytes} of disk pinned by {files}."));
+    }
+}

@@ -1,0 +1,117 @@
+//! The report for a person, with the answer on the first screen.
+
+mod failures;
+mod headline;
+mod holdings;
+mod page;
+mod site;
+
+pub use page::Style;
+
+use crate::analysis::report::{Process, ProcessState, Report, Site};
+use crate::analysis::words::{counted, number};
+use crate::event::Resource;
+use page::Page;
+
+/// Further ones get a line each.
+const SITES_IN_FULL: usize = 4;
+const SITES_IN_BRIEF: usize = 8;
+const OLDER_IN_FULL: usize = 2;
+
+pub fn render(report: &Report, style: &Style) -> String {
+    let mut page = Page::new(style);
+    headline::write(&mut page, report);
+    if !report.has_alarm() {
+        write_all_clear(&mut page, report);
+    }
+    let mut shown = report.sites.iter().filter(|site| site.alarm || site.notable || style.all);
+    let in_full: Vec<&Site> = shown.by_ref().take(page.most(SITES_IN_FULL)).collect();
+    let (alarms, others): (Vec<&Site>, Vec<&Site>) = in_full.iter().partition(|site| site.alarm);
+    alarms.into_iter().for_each(|it| site::write(&mut page, report, it));
+    failures::write_serious(&mut page, report);
+    others.into_iter().for_each(|it| site::write(&mut page, report, it));
+    page.paragraph();
+    let in_brief = shown.take(SITES_IN_BRIEF).inspect(|it| site::write_briefly(&mut page, it)).count();
+
+    write_older(&mut page, report);
+    page.paragraph();
+    write_leaked_into_children(&mut page, report);
+    write_hidden_sites(&mut page, &report.sites[in_full.len() + in_brief..]);
+    failures::write_others(&mut page, report);
+    page.paragraph();
+    for warning in &report.warnings {
+        page.labelled("Warning:", warning);
+    }
+    page.finish()
+}
+
+fn write_all_clear(page: &mut Page<'_>, report: &Report) {
+    let total = |resource, count: fn(&Site) -> u64| {
+        report.sites.iter().filter(|site| site.resource == resource).map(count).sum::<u64>()
+    };
+    let clauses = [
+        (Resource::Descriptor, "descriptor", "opened", "closed"),
+        (Resource::Watch, "watch", "added", "removed"),
+        (Resource::Process, "process", "started", "ended"),
+    ];
+    let clauses = clauses.into_iter().filter_map(|(resource, noun, began, ended)| {
+        let (opened, closed) = (total(resource, |site| site.opened), total(resource, |site| site.closed));
+        (opened > 0).then(|| format!("{} {began} and {} {ended}", counted(opened, noun), number(closed)))
+    });
+    page.paragraph();
+    match clauses.collect::<Vec<_>>().join(", ") {
+        activity if !activity.is_empty() => page.labelled("No leak found:", &format!("{activity}.")),
+        _ => page.labelled("No leak found,", "but nothing was opened either. Reproduce the bug while fdtrace runs."),
+    }
+}
+
+fn write_older(page: &mut Page<'_>, report: &Report) {
+    let mut holders: Vec<_> = report.processes.iter().filter_map(|it| Some((it, it.older.as_ref()?))).collect();
+    holders.retain(|(_, older)| older.notable || page.style.all);
+    holders.sort_by_key(|(_, older)| std::cmp::Reverse(older.open + older.watches));
+    for (process, older) in holders.into_iter().take(page.most(OLDER_IN_FULL)) {
+        let watches =
+            if older.watches > 0 { format!(" and {}", counted(older.watches, "watch")) } else { String::new() };
+        let (amount, name) = (counted(older.open, "descriptor"), headline::name(&process.command, process.pid));
+        page.paragraph();
+        page.labelled("OLDER", &format!(" {amount}{watches} in {name} predate the trace, so no line is known"));
+        page.line(&format!("  {}", holdings::kinds(&older.holdings)));
+        holdings::write(page, &older.holdings);
+    }
+    for family in report.older_families.iter().take(page.most(OLDER_IN_FULL)) {
+        page.paragraph();
+        page.labelled("OLDER", &format!(" {} from before the trace", site::family_title(family)));
+        site::write_family(page, family);
+    }
+}
+
+fn write_leaked_into_children(page: &mut Page<'_>, report: &Report) {
+    let leaked = |process: &Process| process.descriptors.iter().filter(|it| it.leaked_in).count();
+    let heirs: Vec<_> =
+        report.processes.iter().filter(|it| it.state == ProcessState::Running && leaked(it) > 0).collect();
+    let Some((heir, example)) = heirs.iter().find_map(|it| Some((it, it.descriptors.iter().find(|it| it.leaked_in)?)))
+    else {
+        return;
+    };
+    let site = report.sites.iter().find(|site| Some(&site.id) == example.site.as_ref());
+    let origin = site.and_then(|site| site.frame.as_ref()).map(|frame| format!(", from {}", page.frame(frame)));
+    page.line(&format!(
+        "For lack of close-on-exec, {} leaked into {}:",
+        counted(heirs.iter().map(|heir| leaked(heir)).sum::<usize>(), "descriptor"),
+        counted(heirs.len(), "running program"),
+    ));
+    let (target, heir) = (page.path(&example.target), headline::name(&heir.command, heir.pid));
+    page.line(&format!("  such as {target} in {heir}{}", origin.unwrap_or_default()));
+}
+
+fn write_hidden_sites(page: &mut Page<'_>, hidden: &[Site]) {
+    let mut verdicts: Vec<_> = hidden.iter().map(|site| site.verdict).collect();
+    verdicts.sort_unstable();
+    let parts = verdicts
+        .chunk_by(PartialEq::eq)
+        .map(|same| format!("{} {}", number(same.len()), site::verdict_word(same[0]).to_lowercase()));
+    if !hidden.is_empty() {
+        let parts = parts.collect::<Vec<_>>().join(", ");
+        page.line(&format!("{} not shown: {parts} (--all shows them).", counted(hidden.len(), "site")));
+    }
+}

@@ -1,0 +1,167 @@
+//! One site.
+
+use super::headline::{command, name};
+use super::holdings;
+use super::page::Page;
+use crate::analysis::report::{Condition, Family, Growth, MissedSignal, Report, Site, Verdict};
+use crate::analysis::words::{counted, number, size};
+use crate::event::{Inference, Resource};
+
+const CALLERS: usize = 3;
+const FAMILIES: usize = 2;
+const PIDS: usize = 4;
+const TITLE_WIDTH: usize = 48;
+
+pub fn verdict_word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Leak => "LEAK",
+        Verdict::Held => "HELD",
+        Verdict::Steady => "STEADY",
+        Verdict::Closed => "CLOSED",
+    }
+}
+
+pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
+    page.paragraph();
+    let chart = if site.open > 0 { sparkline(&site.timeline) } else { String::new() };
+    page.labelled(verdict_word(site.verdict), &format!(" {:TITLE_WIDTH$} {chart}", title(site)));
+    page.blame(site.frame.as_ref(), site.source.as_ref());
+    write_callers(page, site);
+    if site.resource == Resource::Process {
+        site.families.iter().take(page.most(FAMILIES)).for_each(|family| write_family(page, family));
+    } else {
+        holdings::write(page, &site.holdings);
+    }
+    let is_only_target = |pid| report.processes.iter().filter(|it| it.target).all(|it| it.pid == pid);
+    if let Some(holder) =
+        site.holder.as_ref().filter(|it| !is_only_target(it.pid) && site.resource != Resource::Process)
+    {
+        let when = if holder.exited { " when it exited" } else { "" };
+        page.line(&format!("  {} had {}{when}.", name(&holder.command, holder.pid), number(holder.open)));
+    }
+    if let Some(each) = site.left_per_exited_child {
+        page.line(&format!("  {each} left per child that exited."));
+    }
+    if !site.passed_on.is_empty() {
+        let heirs = site.passed_on.keys().take(PIDS).map(|it| &**it).collect::<Vec<_>>().join(", ");
+        page.line(&format!("  For lack of close-on-exec, copies leaked into {heirs}."));
+    }
+    page.line(&format!("  {}", site.evidence));
+    if page.style.all {
+        write_stacks(page, site);
+    }
+}
+
+pub fn write_briefly(page: &mut Page<'_>, site: &Site) {
+    let place = site.frame.as_ref().map(|frame| format!(", at {}", page.frame(frame)));
+    page.labelled(verdict_word(site.verdict), &format!(" {}{}", title(site), place.unwrap_or_default()));
+}
+
+fn title(site: &Site) -> String {
+    let amount = match &site.families[..] {
+        _ if site.open == 0 => format!("{} opened, all closed", number(site.opened)),
+        [] => holdings::kinds(&site.holdings),
+        [first, ..] => {
+            let is_alike = site.families.iter().all(|family| family.condition == first.condition);
+            let resident_bytes = site.families.iter().map(|family| family.resident_bytes).sum();
+            processes(site.open, is_alike.then_some(first.condition), resident_bytes)
+        }
+    };
+    site.growth.and_then(rate).map_or(amount.clone(), |rate| format!("{amount}, {rate}"))
+}
+
+pub fn family_title(family: &Family) -> String {
+    processes(family.count, Some(family.condition), family.resident_bytes)
+}
+
+fn processes(count: u64, condition: Option<Condition>, resident_bytes: u64) -> String {
+    let noun = match condition {
+        Some(Condition::Orphan) => "orphaned process",
+        Some(Condition::Zombie) => "zombie",
+        Some(Condition::Running) => "running process",
+        None => "process",
+    };
+    let memory = if resident_bytes > 0 { format!(", {}", size(resident_bytes)) } else { String::new() };
+    format!("{}{memory}", counted(count, noun))
+}
+
+fn rate(growth: Growth) -> Option<String> {
+    match (growth.per_burst.filter(|_| growth.bursts > 1), growth.per_second) {
+        (Some(each), _) => Some(format!("+{} per burst", number(each))),
+        (None, Some(rate)) => Some(format!("+{} per second", number(rate.round() as u64))),
+        (None, None) => None,
+    }
+}
+
+fn sparkline(counts: &[u64]) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let peak = counts.iter().copied().max().unwrap_or(0).max(1);
+    counts.iter().map(|&count| BARS[(count * 7).div_ceil(peak) as usize]).collect()
+}
+
+fn write_callers(page: &mut Page<'_>, site: &Site) {
+    if let [only] = &site.callers[..] {
+        for frame in only.frames.iter().take(CALLERS) {
+            page.line(&format!("  via {}", page.frame(frame)));
+        }
+        if only.closed > 0 && only.open > 0 {
+            page.line(&format!("  {} opened, {} closed", number(only.opened), number(only.closed)));
+        }
+        return;
+    }
+    let shown = &site.callers[..site.callers.len().min(page.most(CALLERS))];
+    let names: Vec<String> =
+        shown.iter().map(|it| it.frames.first().map_or("no caller".into(), |it| page.frame(it))).collect();
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+    let digits = number(shown.iter().map(|caller| caller.opened).max().unwrap_or(0)).len();
+    for (caller, name) in shown.iter().zip(names) {
+        let (opened, closed) = (number(caller.opened), number(caller.closed));
+        page.line(&format!("  via {name:width$}   {opened:>digits$} opened, {closed:>digits$} closed"));
+    }
+    if site.callers.len() > shown.len() {
+        page.line(&format!("  and {}", counted(site.callers.len() - shown.len(), "more caller")));
+    }
+}
+
+fn write_stacks(page: &mut Page<'_>, site: &Site) {
+    for stack in site.stacks.iter().filter(|stack| !stack.frames.is_empty()) {
+        page.line(&format!("  Stack with {} open of {}:", number(stack.open), number(stack.opened)));
+        for frame in &stack.frames {
+            page.line(&format!("    {}", page.frame(frame)));
+        }
+        if !stack.complete {
+            page.line("    ...");
+        }
+    }
+}
+
+pub fn write_family(page: &mut Page<'_>, family: &Family) {
+    let chain = family.chain.iter().map(|link| command(link)).collect::<Vec<_>>().join(" -> ");
+    let pids = family.pids.iter().take(page.most(PIDS)).map(ToString::to_string).collect::<Vec<_>>().join(" ");
+    let more = if family.count as usize > page.most(PIDS) { " ..." } else { "" };
+    page.line(&format!("  {}  {chain}    pid {pids}{more}", number(family.count)));
+    if let Some(evidence) = family.inferred_from {
+        let shared = match evidence {
+            Inference::ProcessGroup => "process group",
+            Inference::Session => "session",
+            Inference::Cgroup => "cgroup",
+        };
+        page.line(&format!("  Inferred from sharing the target's {shared}, so it may have another origin."));
+    }
+    match (family.condition, &family.signal) {
+        (Condition::Orphan, Some(signal)) => write_signal(page, signal),
+        (Condition::Zombie, _) => page.line("  They have exited, and their parent has not waited for them."),
+        _ => {}
+    }
+}
+
+fn write_signal(page: &mut Page<'_>, signal: &MissedSignal) {
+    let sender = signal.frame.as_ref().map_or("The program".to_owned(), |frame| page.frame(frame));
+    let (name, receiver) = (&signal.name, command(&signal.receiver));
+    let (what, remedy) = match (signal.reached_orphan, signal.to_group) {
+        (true, _) => (format!("{name}, which they survived"), "Follow it with SIGKILL."),
+        (false, true) => (format!("{name} to a process group that they are not in"), "Signal their own group too."),
+        (false, false) => (format!("{name} to `{receiver}` alone"), "Signal the process group."),
+    };
+    page.line(&format!("  {sender} sent {what}. {remedy}"));
+}

@@ -1,0 +1,59 @@
+//! Puts together what the probes send in pieces ahead of a record.
+
+use fdtrace_ebpf::settings::STACK_LIMIT;
+use fdtrace_ebpf::wire::StackPiece;
+use rustc_hash::FxHashMap;
+
+use crate::event::Pid;
+use crate::stack::{Registers, StackCopy};
+
+/// More than there are CPUs, unless records were lost.
+const MOST_THREADS: usize = 4096;
+
+#[derive(Default)]
+pub struct Captures {
+    stacks: FxHashMap<Pid, StackCopy>,
+    lists: FxHashMap<Pid, Vec<u8>>,
+    /// Reused, because there is a stack for nearly every record.
+    spare: Vec<Vec<u8>>,
+}
+
+impl Captures {
+    pub fn add_stack_piece(&mut self, thread: Pid, piece: &StackPiece, bytes: &[u8]) {
+        if piece.index == 0 {
+            if self.stacks.len() >= MOST_THREADS {
+                self.stacks.clear();
+            }
+            let registers = Registers { ip: piece.registers.ip, sp: piece.registers.sp, fp: piece.registers.fp };
+            let bytes = self.spare.pop().unwrap_or_default();
+            self.stacks.insert(thread, StackCopy { registers, start: piece.address, bytes });
+        }
+        let Some(copy) = self.stacks.get_mut(&thread) else { return };
+        if let Some(offset) = piece.address.checked_sub(copy.start).filter(|&offset| offset <= 2 * STACK_LIMIT) {
+            // The probe has stepped over pages that were never touched.
+            copy.bytes.resize(offset as usize, 0);
+            copy.bytes.extend_from_slice(bytes);
+        }
+    }
+
+    /// Lends the thread's stack, once.
+    pub fn use_stack<T>(&mut self, thread: Pid, walk: impl FnOnce(&StackCopy) -> T) -> Option<T> {
+        let mut copy = self.stacks.remove(&thread)?;
+        let result = walk(&copy);
+        copy.bytes.clear();
+        self.spare.push(copy.bytes);
+        Some(result)
+    }
+
+    pub fn add_list_piece(&mut self, thread: Pid, index: u64, bytes: &[u8]) {
+        let list = self.lists.entry(thread).or_default();
+        if index == 0 {
+            list.clear();
+        }
+        list.extend_from_slice(bytes);
+    }
+
+    pub fn take_list(&mut self, thread: Pid) -> Option<Vec<u8>> {
+        self.lists.remove(&thread)
+    }
+}

@@ -1,0 +1,108 @@
+//! Looks up, in the running kernel's BTF, what the probes need to know about its structs.
+
+use anyhow::{Context, Result};
+use btf_rs::{Backend, Btf, Struct, Type};
+use fdtrace_ebpf::layout::{ABSENT, Field, Layout};
+
+use super::preflight::KERNEL_TYPES;
+
+pub struct KernelTypes(Btf);
+
+impl KernelTypes {
+    pub fn read() -> Result<Self> {
+        // Only kernels from 6.16 on let the file be mapped.
+        let types = Btf::from_file_with_backend(KERNEL_TYPES, Backend::Mmap).or_else(|_| Btf::from_file(KERNEL_TYPES));
+        Ok(Self(types.with_context(|| format!("cannot read the kernel's types in {KERNEL_TYPES}"))?))
+    }
+
+    pub fn layout(&self) -> Result<Layout> {
+        let mut layout = [ABSENT; Field::ALL.len()];
+        for &field in Field::ALL {
+            layout[field as usize] =
+                self.offset(field.path()).or(field.is_optional().then_some(ABSENT)).with_context(|| {
+                    format!("this kernel has no `{}`, which the probes read: try a newer fdtrace", field.path())
+                })?;
+        }
+        Ok(layout)
+    }
+
+    /// How many arguments a tracepoint has, or None if the kernel lacks it.
+    pub fn tracepoint_arguments(&self, name: &str) -> Option<usize> {
+        let named = self.0.resolve_types_by_name(&format!("btf_trace_{name}")).ok()?.pop()?;
+        self.0.chained_type_iter(named.as_btf_type()?).find_map(|inner| match inner {
+            // The first parameter is the tracer's own.
+            Type::FuncProto(prototype) => prototype.parameters.len().checked_sub(1),
+            _ => None,
+        })
+    }
+
+    fn offset(&self, path: &str) -> Option<u32> {
+        let (name, members) = path.split_once('.')?;
+        let members: Vec<&str> = members.split('.').collect();
+        // Unrelated parts of the kernel can use one name for different structs.
+        self.0.resolve_types_by_name(name).ok()?.into_iter().find_map(|named| match named {
+            Type::Struct(outer) => self.offset_within(&outer, &members),
+            _ => None,
+        })
+    }
+
+    fn offset_within(&self, outer: &Struct, path: &[&str]) -> Option<u32> {
+        outer.members.iter().find_map(|member| {
+            let name = self.0.resolve_name(member).unwrap_or_default();
+            // The members of an anonymous struct or union belong to the one around it.
+            let rest = if name.is_empty() { path } else { path.strip_prefix(&[&*name])? };
+            if rest.is_empty() {
+                return Some(member.bit_offset() / 8);
+            }
+            let inner = self.0.chained_type_iter(member).find(|it| !matches!(it, Type::Const(_) | Type::Typedef(_)))?;
+            let (Type::Struct(inner) | Type::Union(inner)) = inner else { return None };
+            Some(member.bit_offset() / 8 + self.offset_within(&inner, rest)?)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use libbpf_rs::btf::types::{Composite, MemberAttr, Struct};
+
+    use super::*;
+
+    /// Every path in a struct with its offset, as libbpf reads them.
+    fn flatten(btf: &libbpf_rs::Btf<'_>, outer: &Composite<'_>, prefix: &str, base: u32, all: &mut Vec<(String, u32)>) {
+        for member in outer.iter() {
+            let MemberAttr::Normal { offset } = member.attr else { continue };
+            let name = member.name.map(|name| name.to_string_lossy()).filter(|name| !name.is_empty());
+            let path = name.map_or(prefix.to_owned(), |name| format!("{prefix}.{name}"));
+            let inner = btf.type_by_id::<libbpf_rs::btf::BtfType<'_>>(member.ty).unwrap().skip_mods_and_typedefs();
+            if let Ok(inner) = Composite::try_from(inner) {
+                flatten(btf, &inner, &path, base + offset / 8, all);
+            }
+            all.push((path, base + offset / 8));
+        }
+    }
+
+    #[test]
+    fn offsets_agree_with_libbpf() {
+        let layout = KernelTypes::read().unwrap().layout().unwrap();
+        let btf = libbpf_rs::Btf::from_vmlinux().unwrap();
+        for &field in Field::ALL {
+            let name = field.path().split('.').next().unwrap();
+            let mut all = Vec::new();
+            for outer in btf.type_by_kind::<Struct<'_>>().filter(|it| it.name().is_some_and(|it| it == name)) {
+                flatten(&btf, &outer.into(), name, 0, &mut all);
+            }
+            let theirs = all.iter().find(|(path, _)| path == field.path()).map_or(ABSENT, |&(_, offset)| offset);
+            assert_eq!(layout[field as usize], theirs, "{}", field.path());
+        }
+    }
+
+    #[test]
+    fn libbpf_finds_the_same_programs_in_the_object() {
+        let object = libbpf_rs::ObjectBuilder::default().open_memory(fdtrace_ebpf::object()).unwrap();
+        let mut names: Vec<_> = object.progs().map(|program| program.name().to_string_lossy().into_owned()).collect();
+        let mut expected = super::super::probes::all_tracepoints().collect::<Vec<_>>();
+        names.sort();
+        expected.sort_unstable();
+        assert_eq!(names, expected);
+    }
+}

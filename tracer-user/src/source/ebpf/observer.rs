@@ -1,0 +1,172 @@
+//! Reads from `/proc` what no probe sees, and checks the tables against it.
+//!
+//! The target runs on while it is read. So each look is held back until the ring has been read
+//! past it, and the ledger trusts it only for what has not changed since.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use super::roster::Roster;
+use crate::event::{Ending, Event, Fact, Fd, Gap, Pid, ProcessChange, TableChange, TableId, TableListing, Time};
+use crate::source::clock::Clock;
+use crate::source::linux::sockets::SocketTables;
+use crate::source::linux::{descriptors, process};
+
+/// A call and its record are this far apart at most, unless the thread is preempted between them.
+const SKEW: Duration = Duration::from_millis(40);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+/// A pause is this many times as long as the look before it took.
+const PAUSE_FACTOR: u32 = 50;
+
+pub struct Observer {
+    pub roster: Roster,
+    clock: Clock,
+    held_back: VecDeque<Event>,
+    next_look: Time,
+    /// Records were lost since the tables were last listed.
+    is_in_doubt: bool,
+    has_taken_last_look: bool,
+    /// What changed after the trace's end. None stands for the whole table.
+    unsettled: BTreeMap<TableId, Option<Vec<Fd>>>,
+    /// The processes that changed after the trace's end.
+    moved_on: BTreeSet<Pid>,
+}
+
+impl Observer {
+    pub fn new(clock: Clock) -> Self {
+        let (roster, held_back, unsettled, moved_on) = Default::default();
+        let next_look = SHORTEST_PAUSE;
+        Self {
+            roster,
+            clock,
+            held_back,
+            next_look,
+            is_in_doubt: false,
+            has_taken_last_look: false,
+            unsettled,
+            moved_on,
+        }
+    }
+
+    pub fn pass(&mut self, event: Event, sink: &mut impl FnMut(Event)) {
+        self.is_in_doubt |= matches!(event.fact, Fact::Gap(Gap::EventsLost(_) | Gap::ForeignCalls(_)));
+        self.roster.note(&event);
+        sink(event);
+    }
+
+    /// The report is of the moment `end`: a shutdown that Ctrl-C has begun must not erase the evidence.
+    pub fn pass_after_end(&mut self, event: Event, end: Time, sink: &mut impl FnMut(Event)) {
+        match event.fact {
+            Fact::Gap(_)
+            | Fact::Table(_, TableChange::Described { .. })
+            | Fact::Process(_, ProcessChange::Limit(_)) => self.pass(Event { at: end, ..event }, sink),
+            Fact::Table(table, TableChange::Opened { fd, .. }) => self.unsettle(table, fd),
+            Fact::Table(table, TableChange::Closed { first, last, .. }) if first == last => self.unsettle(table, first),
+            Fact::Table(_, TableChange::WatchAdded { .. }) => {}
+            Fact::Table(table, _) => drop(self.unsettled.insert(table, None)),
+            Fact::Process(pid, ProcessChange::Exited(_) | ProcessChange::Executed { .. } | ProcessChange::Reaped) => {
+                self.moved_on.insert(pid);
+                self.unsettled.extend(self.roster.table_of(pid).map(|table| (table, None)));
+            }
+            _ => {}
+        }
+    }
+
+    fn unsettle(&mut self, table: TableId, fd: Fd) {
+        if let Some(descriptors) = self.unsettled.entry(table).or_insert_with(|| Some(Vec::new())) {
+            descriptors.push(fd);
+        }
+    }
+
+    /// Passes on the looks that the ring has been read past.
+    pub fn release(&mut self, through: Time, end: Option<Time>, sink: &mut impl FnMut(Event)) {
+        while let Some(mut event) = self.held_back.pop_front_if(|event| event.at + SKEW <= through) {
+            event.at = end.map_or(event.at, |end| end.min(event.at));
+            match &mut event.fact {
+                Fact::Process(pid, _) if self.moved_on.contains(pid) => continue,
+                Fact::Table(table, change) => match (self.unsettled.get(table), change) {
+                    (Some(None), _) => continue,
+                    (Some(Some(unsettled)), TableChange::Listed(listing)) => listing.unsettled.clone_from(unsettled),
+                    (Some(Some(unsettled)), TableChange::WatchesListed { fd, .. }) if unsettled.contains(fd) => {
+                        continue;
+                    }
+                    _ => {}
+                },
+                _ => {}
+            }
+            self.pass(event, sink);
+        }
+    }
+
+    pub fn look_if_due(&mut self) {
+        let began = self.clock.now();
+        if began >= self.next_look && self.held_back.is_empty() {
+            self.look(self.is_in_doubt);
+            self.next_look = began + SHORTEST_PAUSE.max((self.clock.now() - began) * PAUSE_FACTOR);
+        }
+    }
+
+    /// Takes the last look once the ring `has_reached_end`, and returns whether it has been passed on.
+    pub fn finish(&mut self, has_reached_end: bool) -> bool {
+        if has_reached_end && !self.has_taken_last_look {
+            self.has_taken_last_look = true;
+            self.look(true);
+            // The wait for this also lets the last count of lost records arrive.
+            self.hold_back(Fact::Tick);
+        }
+        self.has_taken_last_look && self.held_back.is_empty()
+    }
+
+    fn hold_back(&mut self, fact: Fact) {
+        self.held_back.push_back(Event { at: self.clock.now(), fact });
+    }
+
+    fn look(&mut self, at_everything: bool) {
+        if at_everything {
+            self.is_in_doubt = false;
+            self.look_at_processes();
+        }
+        self.look_at_watches();
+        // No probe sees a process that is not traced reap its child.
+        for pid in self.roster.zombies.clone() {
+            if process::stat(pid).is_none_or(|stat| !process::is_exiting(&stat)) {
+                self.hold_back(Fact::Process(pid, ProcessChange::Reaped));
+            }
+        }
+    }
+
+    fn look_at_processes(&mut self) {
+        let (mut sockets, mut listed) = (SocketTables::default(), BTreeSet::new());
+        let traced = self.roster.running().map(|(pid, table)| (pid, Some(table)));
+        for (pid, table) in traced.chain(self.roster.untraced.iter().map(|&pid| (pid, None))).collect::<Vec<_>>() {
+            let Some(thread) = process::live_thread(pid) else {
+                self.hold_back(Fact::Process(pid, ProcessChange::Exited(Ending::Unknown)));
+                if process::stat(pid).is_none() {
+                    self.hold_back(Fact::Process(pid, ProcessChange::Reaped));
+                }
+                continue;
+            };
+            process::observe(pid).into_iter().for_each(|change| self.hold_back(Fact::Process(pid, change)));
+            let since = self.clock.now().saturating_sub(SKEW);
+            if let Some(table) = table.filter(|&table| listed.insert(table))
+                && let Some(descriptors) = descriptors::list(thread, &mut sockets)
+                && process::live_thread(pid) == Some(thread)
+            {
+                let listing = TableListing { since, descriptors, unsettled: Vec::new() };
+                self.hold_back(Fact::Table(table, TableChange::Listed(Box::new(listing))));
+            }
+        }
+    }
+
+    /// The kernel drops the watch of a deleted file without any call.
+    fn look_at_watches(&mut self) {
+        for (table, fd) in std::mem::take(&mut self.roster.watched) {
+            let thread = self.roster.running().find(|it| it.1 == table).and_then(|(pid, _)| process::live_thread(pid));
+            let since = self.clock.now();
+            if let Some(numbers) = thread.and_then(|thread| descriptors::watches(thread, fd)) {
+                self.roster.watched.insert((table, fd));
+                self.hold_back(Fact::Table(table, TableChange::WatchesListed { fd, since, numbers }));
+            }
+        }
+    }
+}

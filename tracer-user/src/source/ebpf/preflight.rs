@@ -1,0 +1,64 @@
+//! Says why the probes cannot run here, before the kernel says it less clearly.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+pub const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
+/// For `bpf_loop` and `bpf_find_vma`.
+const OLDEST_KERNEL: (u32, u32) = (5, 17);
+
+const CAP_SYS_ADMIN: u64 = 1 << 21;
+const CAP_PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
+
+/// Pids from the probes have to mean the same in `/proc`.
+pub fn check_proc() -> Result<()> {
+    ensure!(
+        fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&std::process::id().to_string())),
+        "/proc does not show this pid namespace: mount it with `mount -t proc proc /proc`"
+    );
+    Ok(())
+}
+
+pub fn check_kernel() -> Result<()> {
+    ensure!(cfg!(target_arch = "x86_64"), "the probes support only x86-64: run the program on such a machine");
+    check_release(&nix::sys::utsname::uname()?.release().to_string_lossy())?;
+    let capabilities = procfs::process::Process::myself()?.status()?.capeff;
+    if capabilities & CAP_SYS_ADMIN == 0 && capabilities & CAP_PERFMON_AND_BPF != CAP_PERFMON_AND_BPF {
+        if nix::unistd::geteuid().is_root() {
+            bail!("root lacks the capabilities that eBPF needs here: start this container with `--privileged`");
+        }
+        bail!("tracing needs root: run the same command with sudo");
+    }
+    ensure!(
+        Path::new(KERNEL_TYPES).exists(),
+        "the kernel does not describe its types in {KERNEL_TYPES}: boot one that is built with CONFIG_DEBUG_INFO_BTF=y"
+    );
+    Ok(())
+}
+
+fn check_release(release: &str) -> Result<()> {
+    let mut numbers = release.split(|it: char| !it.is_ascii_digit()).flat_map(str::parse::<u32>);
+    let (major, minor) = OLDEST_KERNEL;
+    // Red Hat keeps the old number on a kernel whose BPF is recent.
+    if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST_KERNEL) && !release.contains(".el9") {
+        bail!("Linux {release} is too old for the probes: upgrade to {major}.{minor} or later");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_are_compared_as_numbers() {
+        for release in ["5.17.0", "6.1.0-28-cloud-amd64", "10.0", "5.14.0-503.el9_5.x86_64"] {
+            assert!(check_release(release).is_ok(), "{release}");
+        }
+        for release in ["5.4.0-200-generic", "5.15.0", "4.19.0"] {
+            assert!(check_release(release).is_err(), "{release}");
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Loads and attaches the probes. Nothing is pinned, so they end with this process however it ends.
+
+use std::fs;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow};
+use aya::maps::{HashMap, MapData, MapError, PerCpuArray, RingBuf};
+use aya::programs::{BtfTracePoint, RawTracePoint};
+use aya::{Btf, Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use fdtrace_ebpf::settings::Settings;
+
+use super::kernel_layout::KernelTypes;
+use super::{Options, syscalls};
+use crate::event::Pid;
+
+/// These read their arguments in place, which is quicker, since every call of every process runs them.
+const TYPED: [&str; 2] = ["sys_enter", "sys_exit"];
+const RAW: [&str; 4] = ["sched_process_fork", "sched_process_exec", "sched_process_exit", "signal_generate"];
+const URING: [&str; 2] = ["io_uring_submit_req", "io_uring_complete"];
+
+pub struct Probes {
+    ebpf: Ebpf,
+    traced: HashMap<MapData, Pid, u32>,
+    misses_uring: bool,
+}
+
+/// What the probes write to.
+pub struct Outlets {
+    pub ring: RingBuf<MapData>,
+    pub counters: PerCpuArray<MapData, u64>,
+    pub logger: EbpfLogger<&'static dyn log::Log>,
+}
+
+/// Each program is named after its tracepoint.
+pub fn all_tracepoints() -> impl Iterator<Item = &'static str> {
+    TYPED.into_iter().chain(RAW).chain(URING)
+}
+
+impl Probes {
+    pub fn load(options: &Options) -> Result<(Self, Outlets)> {
+        let types = KernelTypes::read()?;
+        let layout = types.layout()?;
+        Self::load_for(&types, &layout, options).map_err(|error| explain(&error))
+    }
+
+    fn load_for(types: &KernelTypes, layout: &[u32], options: &Options) -> Result<(Self, Outlets)> {
+        let settings = Settings {
+            ring_bytes_for_stacks: u64::from(options.ring_bytes) / 4 * 3,
+            pid_namespace: fs::metadata("/proc/self/ns/pid")?.ino() as u32,
+            page_size: procfs::page_size() as u32,
+            completion_passes_cqe: (types.tracepoint_arguments("io_uring_complete") == Some(3)).into(),
+        };
+        let log_level = if options.verbose { aya_log::Level::Debug as u8 } else { 0 };
+        let mut ebpf = EbpfLoader::new()
+            .override_global("LAYOUT", layout, true)
+            .override_global("ROLES", &syscalls::roles()[..], true)
+            .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
+            .override_global(aya_log::LEVEL, &log_level, true)
+            .map_max_entries("EVENTS", options.ring_bytes)
+            .load(fdtrace_ebpf::object())?;
+
+        let has_uring = URING.iter().all(|name| types.tracepoint_arguments(name).is_some());
+        let btf = Btf::from_sys_fs()?;
+        for name in all_tracepoints().filter(|name| has_uring || !URING.contains(name)) {
+            attach(&mut ebpf, name, &btf).with_context(|| format!("the probe on {name}"))?;
+        }
+        let logger = EbpfLogger::init(&mut ebpf)?;
+        let mut take = |name: &str| ebpf.take_map(name).with_context(|| format!("the object has no map {name}"));
+        let outlets = Outlets { ring: take("EVENTS")?.try_into()?, counters: take("COUNTERS")?.try_into()?, logger };
+        let traced = take("TRACED")?.try_into()?;
+        let misses_uring = !has_uring && types.tracepoint_arguments("io_uring_create").is_some();
+        Ok((Self { ebpf, traced, misses_uring }, outlets))
+    }
+
+    /// Returns false if the probes have enrolled the process already, at its fork.
+    pub fn enrol(&mut self, pid: Pid, standing: u32) -> Result<bool, MapError> {
+        const BPF_NOEXIST: u64 = 1;
+        match self.traced.insert(pid, standing, BPF_NOEXIST) {
+            Err(MapError::SyscallError(error)) if error.io_error.raw_os_error() == Some(libc::EEXIST) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    /// Returns false if the probes have dismissed the process already, at its exit.
+    pub fn dismiss(&mut self, pid: Pid) -> bool {
+        self.traced.remove(&pid).is_ok()
+    }
+
+    /// What the probes could not see, as sentences.
+    pub fn gaps(&self) -> Vec<String> {
+        let mut gaps = Vec::new();
+        if self.misses_uring {
+            gaps.push(
+                "This kernel lacks the io_uring tracepoints of 5.19, so opens through io_uring were not seen.".into(),
+            );
+        }
+        for (name, program) in self.ebpf.programs() {
+            let information = program.fd().ok().map(|fd| format!("/proc/self/fdinfo/{}", fd.as_fd().as_raw_fd()));
+            let information = information.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
+            let misses = information.lines().find_map(|line| line.strip_prefix("recursion_misses:")).map(str::trim);
+            if let Some(misses) = misses.filter(|&misses| misses != "0") {
+                gaps.push(format!(
+                    "The kernel skipped the probe on {name} {misses} times, for any process, as it was busy."
+                ));
+            }
+        }
+        gaps
+    }
+}
+
+fn attach(ebpf: &mut Ebpf, name: &str, btf: &Btf) -> Result<()> {
+    let program = ebpf.program_mut(name).context("it is missing from the object")?;
+    if TYPED.contains(&name) {
+        let program: &mut BtfTracePoint = program.try_into()?;
+        program.load(name, btf)?;
+        program.attach()?;
+    } else {
+        let program: &mut RawTracePoint = program.try_into()?;
+        program.load()?;
+        program.attach(name)?;
+    }
+    log::debug!("attached to {name}");
+    Ok(())
+}
+
+/// The verifier's log runs to thousands of lines, so it is kept for `-v`.
+fn explain(error: &anyhow::Error) -> anyhow::Error {
+    log::debug!("{error:#}");
+    let cause = error.root_cause();
+    match cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error) {
+        Some(libc::EPERM) => anyhow!(
+            "the kernel does not permit eBPF here, even to root: run on the host or in a `--privileged` container, \
+             without kernel lockdown"
+        ),
+        Some(libc::ENOMEM) => anyhow!("the kernel has no memory for the probes: try a smaller `--ring-size`"),
+        _ => anyhow!("the kernel refused the probes ({cause}): run again with -v, and report its output as a bug"),
+    }
+}

@@ -1,0 +1,115 @@
+//! The thread that empties the ring.
+
+use std::os::fd::AsFd;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use fdtrace_ebpf::settings::Counter;
+use nix::poll::{PollFd, PollFlags, poll};
+
+use super::probes::Outlets;
+use super::translate::Translator;
+use crate::event::{Event, Fact, Gap, StackId, Time};
+use crate::source::clock::Clock;
+use crate::stack::UnresolvedStack;
+
+const RECORDS_PER_BATCH: usize = 2048;
+/// About a million events. Beyond that the ring fills, and the loss is counted.
+const QUEUED_BATCHES: usize = 1024;
+/// Lets records gather. Waking this thread for each would cost the target more than the probes do.
+const NAP: Duration = Duration::from_millis(2);
+const IDLE_MILLISECONDS: u16 = 25;
+
+pub enum Item {
+    Event(Event),
+    Stack(StackId, UnresolvedStack),
+}
+
+pub struct Batch {
+    pub items: Vec<Item>,
+    /// Everything up to this time has been sent.
+    pub through: Time,
+}
+
+/// Dropping it ends the thread.
+pub struct Reader(Receiver<Batch>);
+
+impl Reader {
+    pub fn start(outlets: Outlets, translator: Translator, clock: Clock) -> Result<Self> {
+        let (sender, receiver) = sync_channel(QUEUED_BATCHES);
+        let pump = Pump { outlets, translator, clock, reported: [0; Counter::ALL.len()] };
+        thread::Builder::new().name("ring".into()).spawn(move || pump.run(&sender))?;
+        Ok(Self(receiver))
+    }
+
+    /// A batch comes every few milliseconds, even if it is empty.
+    pub fn receive(&self) -> Result<Batch> {
+        self.0.recv().context("the thread that reads the probes has failed: please report this as a bug")
+    }
+}
+
+struct Pump {
+    outlets: Outlets,
+    translator: Translator,
+    clock: Clock,
+    reported: [u64; Counter::ALL.len()],
+}
+
+impl Pump {
+    fn run(mut self, sender: &SyncSender<Batch>) {
+        // SAFETY: the call takes plain numbers. On Linux it applies to this thread alone.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -10) };
+        let mut next_count = Time::ZERO;
+        loop {
+            let began = self.clock.now();
+            let is_empty = self.read_some();
+            let through = if is_empty { began } else { self.translator.at };
+            if began >= next_count {
+                next_count = began + Duration::from_millis(IDLE_MILLISECONDS.into());
+                self.report_counters();
+            }
+            self.outlets.logger.flush();
+            if sender.send(Batch { items: std::mem::take(&mut self.translator.items), through }).is_err() {
+                return;
+            }
+            if is_empty {
+                thread::sleep(NAP);
+                let _ = poll(&mut [PollFd::new(self.outlets.ring.as_fd(), PollFlags::POLLIN)], IDLE_MILLISECONDS);
+            }
+        }
+    }
+
+    /// Returns whether the ring is empty.
+    fn read_some(&mut self) -> bool {
+        for _ in 0..RECORDS_PER_BATCH {
+            let Some(record) = self.outlets.ring.next() else { return true };
+            if self.translator.translate(&record).is_none() {
+                self.translator.emit(Fact::Gap(Gap::EventsLost(1)));
+            }
+        }
+        false
+    }
+
+    fn report_counters(&mut self) {
+        for counter in Counter::ALL {
+            let Ok(per_cpu) = self.outlets.counters.get(&(counter as u32), 0) else { continue };
+            let total: u64 = per_cpu.iter().sum();
+            let new = total.saturating_sub(std::mem::replace(&mut self.reported[counter as usize], total));
+            if new == 0 {
+                continue;
+            }
+            let gap = match counter {
+                Counter::EventsLost => {
+                    self.translator.recover_from_loss();
+                    Gap::EventsLost(new)
+                }
+                Counter::StacksDropped => Gap::StacksDropped(new),
+                Counter::ForeignCalls => Gap::ForeignCalls(new),
+                Counter::ProcessesNotFollowed => Gap::ProcessesNotFollowed(new),
+            };
+            self.translator.emit(Fact::Gap(gap));
+        }
+    }
+}

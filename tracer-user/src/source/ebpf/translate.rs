@@ -1,0 +1,341 @@
+//! Records to events.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use fdtrace_ebpf::settings::Role;
+use fdtrace_ebpf::wire::{self, Kind, flag};
+use rustc_hash::FxHashMap;
+
+use super::captures::Captures;
+use super::decode::{self, Record};
+use super::reader::Item;
+use super::syscalls;
+use super::table_ids::TableIds;
+use crate::event::{
+    Attempt, Event, Fact, Failure, Fd, FoundProcess, Pid, ProcessChange, Protocol, Relation, StackId, TableChange,
+    TableId, Text, Time,
+};
+use crate::source::clock::Clock;
+use crate::source::linux::maps::{FileMapping, Modules};
+use crate::source::linux::{names, process, sockets};
+use crate::stack::{AddressSpace, Identity, StackWalker};
+
+pub struct Translator {
+    pub tables: TableIds,
+    /// The output so far.
+    pub items: Vec<Item>,
+    /// The time of the record in hand.
+    pub at: Time,
+    clock: Clock,
+    processes: FxHashMap<Pid, Followed>,
+    modules: Modules,
+    captures: Captures,
+    walker: StackWalker,
+}
+
+struct Followed {
+    table: TableId,
+    space: AddressSpace,
+    /// For the further records of one call, such as a pipe's second end: its thread, time and stack.
+    latest_stacks: FxHashMap<Pid, (u64, StackId)>,
+    /// The stacks that submitted io_uring requests.
+    requests: FxHashMap<u64, Option<StackId>>,
+    /// Its children by the pids that it knows them by, where it is in another pid namespace.
+    children_inside: FxHashMap<Pid, Pid>,
+}
+
+impl Followed {
+    fn new(table: TableId, space: AddressSpace) -> Self {
+        let (latest_stacks, requests, children_inside) = Default::default();
+        Self { table, space, latest_stacks, requests, children_inside }
+    }
+}
+
+impl Translator {
+    pub fn new(clock: Clock) -> Self {
+        let (tables, processes, modules, captures, walker) = Default::default();
+        Self { tables, items: Vec::new(), at: Time::ZERO, clock, processes, modules, captures, walker }
+    }
+
+    /// Starts to follow a process whose fork was not seen.
+    pub fn follow(&mut self, pid: Pid, table: TableId) {
+        let space = self.modules.read_address_space(pid).unwrap_or_default();
+        self.processes.insert(pid, Followed::new(table, space));
+    }
+
+    /// A lost record may have been an exec or a `dlopen`.
+    pub fn recover_from_loss(&mut self) {
+        for (&pid, process) in &mut self.processes {
+            if let Some(space) = self.modules.read_address_space(pid) {
+                process.space = space;
+            }
+        }
+    }
+
+    pub fn emit(&mut self, fact: Fact) {
+        self.items.push(Item::Event(Event { at: self.at, fact }));
+    }
+
+    /// Returns None for a record that makes no sense.
+    pub fn translate(&mut self, bytes: &[u8]) -> Option<()> {
+        let record = Record::parse(bytes)?;
+        let wire::Header { pid, tid, .. } = record.header;
+        self.at = self.clock.time_of_stamp(record.header.time);
+        match record.kind {
+            Kind::StackPiece => record.body().map(|(piece, tail)| self.captures.add_stack_piece(tid, &piece, tail)),
+            Kind::OpenBitsPiece | Kind::WatchesPiece => {
+                record.body().map(|(wire::Piece { index }, tail)| self.captures.add_list_piece(tid, index, tail))
+            }
+            Kind::Forked if pid == std::process::id() => record.body().map(|(fork, _)| self.launched(&fork)),
+            _ => {
+                if !self.processes.contains_key(&pid) {
+                    self.adopt(pid, record.header.table);
+                }
+                self.translate_event(&record)
+            }
+        }
+    }
+
+    fn translate_event(&mut self, record: &Record<'_>) -> Option<()> {
+        let wire::Header { pid, tid, table: address, .. } = record.header;
+        let stack = self.stack_of(record);
+        if record.kind == Kind::TableUnshared {
+            return self.unshared(record);
+        }
+        let table = self.tables.find(address, tid, self.processes.get(&pid)?.table);
+        let change = match record.kind {
+            Kind::Opened | Kind::Held | Kind::Described | Kind::Connected | Kind::Bound => self.file(record, stack)?,
+            Kind::Closed | Kind::RangeClosed => {
+                let (range, _): (wire::Range, _) = record.body()?;
+                let [first, last] = [range.first, range.last].map(|fd| Fd::try_from(fd).unwrap_or(Fd::MAX));
+                TableChange::Closed { first, last, stack }
+            }
+            Kind::WatchAdded => {
+                let (wire::Watch { fd, number }, tail) = record.body()?;
+                TableChange::WatchAdded { fd, number, path: Text::from_bytes(&record.path(tail)), stack }
+            }
+            Kind::WatchRemoved => {
+                let (wire::Watch { fd, number }, _) = record.body()?;
+                TableChange::WatchRemoved { fd, number }
+            }
+            Kind::WatchesListed => {
+                let (wire::Watch { fd, .. }, _) = record.body()?;
+                let Some(list) = self.list_of(record) else { return Some(()) };
+                TableChange::WatchesListed { fd, since: self.at, numbers: decode::watch_numbers(&list) }
+            }
+            Kind::TableDropped => {
+                self.tables.forget(address);
+                TableChange::Dropped
+            }
+            _ => return self.process_event(record, table, stack),
+        };
+        self.emit(Fact::Table(table, change));
+        Some(())
+    }
+
+    fn process_event(&mut self, record: &Record<'_>, table: TableId, stack: Option<StackId>) -> Option<()> {
+        let pid = record.header.pid;
+        match record.kind {
+            Kind::Failed => self.failed(record, table, stack)?,
+            Kind::Forked => self.forked(record, table, stack)?,
+            Kind::Executed => self.executed(record, table)?,
+            Kind::Exited => self.exited(record)?,
+            Kind::Mapped => self.mapped(record)?,
+            Kind::Reaped => {
+                let (wire::Reap { child, is_our_namespace }, _) = record.body()?;
+                let inside = &self.processes.get(&pid)?.children_inside;
+                // The observer notices the reaping of a child that cannot be named here.
+                if let Some(child) = if is_our_namespace != 0 { Some(child) } else { inside.get(&child).copied() } {
+                    self.emit(Fact::Process(child, ProcessChange::Reaped));
+                }
+            }
+            Kind::Signalled => {
+                let (wire::Signal { receiver, number, to_group }, _) = record.body()?;
+                let change =
+                    ProcessChange::Signalled { signal: names::signal(number as i32), to_group: to_group != 0, stack };
+                self.emit(Fact::Process(receiver, change));
+            }
+            Kind::Submitted => {
+                let (wire::Request { id }, _) = record.body()?;
+                self.processes.get_mut(&pid)?.requests.insert(id, stack);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn stack_of(&mut self, record: &Record<'_>) -> Option<StackId> {
+        const MOST_THREADS: usize = 1024;
+        let wire::Header { pid, tid, time, .. } = record.header;
+        let process = self.processes.get_mut(&pid).filter(|_| record.has(flag::HAS_STACK))?;
+        let Some((id, new)) = self.captures.use_stack(tid, |copy| self.walker.walk(copy, &process.space)) else {
+            return process.latest_stacks.get(&tid).filter(|latest| latest.0 == time).map(|latest| latest.1);
+        };
+        self.items.extend(new.map(|stack| Item::Stack(id, stack)));
+        if process.latest_stacks.len() >= MOST_THREADS {
+            process.latest_stacks.retain(|_, latest| time.saturating_sub(latest.0) < 1_000_000_000);
+        }
+        process.latest_stacks.insert(tid, (time, id));
+        Some(id)
+    }
+
+    /// The stack that submitted `request`, if the record is an io_uring completion.
+    fn blame(&self, record: &Record<'_>, request: u64, own: Option<StackId>) -> Option<StackId> {
+        if request == 0 { own } else { *self.processes.get(&record.header.pid)?.requests.get(&request)? }
+    }
+
+    fn list_of(&mut self, record: &Record<'_>) -> Option<Vec<u8>> {
+        self.captures.take_list(record.header.tid).filter(|_| record.has(flag::HAS_PIECES))
+    }
+
+    fn file(&self, record: &Record<'_>, stack: Option<StackId>) -> Option<TableChange> {
+        let (file, tail): (wire::File, _) = record.body()?;
+        let is_accepted = file.socket.family != 0 && syscalls::role(record.header.call) == Role::Accept;
+        let mut description = record.description(&file, tail, is_accepted);
+        if let Some(socket) = &mut description.socket {
+            match record.kind {
+                Kind::Connected => socket.peer = sockets::address_name(tail),
+                Kind::Bound if socket.protocol == Protocol::Unix => socket.local = sockets::address_name(tail),
+                _ => {}
+            }
+        }
+        let (fd, description) = (file.fd, Arc::new(description));
+        Some(match record.kind {
+            Kind::Opened => {
+                let copy_of = Some(file.copy_of).filter(|&fd| fd >= 0);
+                TableChange::Opened { fd, description, copy_of, stack: self.blame(record, file.request, stack) }
+            }
+            Kind::Held => TableChange::Found { fd, description },
+            _ => TableChange::Described { fd, description },
+        })
+    }
+
+    fn failed(&mut self, record: &Record<'_>, table: TableId, stack: Option<StackId>) -> Option<()> {
+        let (wire::Failure { request, errno, fd }, path) = record.body()?;
+        let wire::Header { pid, call, .. } = record.header;
+        let attempt = match syscalls::role(call) {
+            Role::Close => Attempt::Close { table, fd },
+            role => {
+                let path = path.strip_suffix(&[0]).map(Text::from_bytes);
+                Attempt::Acquire { resource: syscalls::resource(role), path }
+            }
+        };
+        let (call, errno, stack) = (syscalls::name(call), names::errno(errno), self.blame(record, request, stack));
+        self.emit(Fact::Failed(Box::new(Failure { pid, call, errno, stack, attempt })));
+        Some(())
+    }
+
+    fn unshared(&mut self, record: &Record<'_>) -> Option<()> {
+        let (wire::Unshare { from, other_threads }, _) = record.body()?;
+        let wire::Header { pid, tid, table: address, .. } = record.header;
+        let process = self.processes.get_mut(&pid)?;
+        let (from, table) = (self.tables.find(from, tid, process.table), self.tables.create(address));
+        let leaves_old = other_threads == 0;
+        let is_main = leaves_old || tid == pid;
+        if is_main {
+            process.table = table;
+        }
+        self.emit(Fact::Table(table, TableChange::Unshared { from, pid, is_main, leaves_old }));
+        Some(())
+    }
+
+    fn narrow(&mut self, record: &Record<'_>, table: TableId) {
+        if let Some(bitmap) = self.list_of(record) {
+            self.emit(Fact::Table(table, TableChange::Narrowed { open: decode::open_descriptors(&bitmap) }));
+        }
+    }
+
+    fn forked(&mut self, record: &Record<'_>, from: TableId, stack: Option<StackId>) -> Option<()> {
+        let (fork, _): (wire::Fork, _) = record.body()?;
+        let pid = record.header.pid;
+        let table = if fork.child_table == record.header.table { from } else { self.tables.create(fork.child_table) };
+        if fork.child == pid {
+            // A thread that does not share its creator's table.
+            self.emit(Fact::Table(table, TableChange::Unshared { from, pid, is_main: false, leaves_old: false }));
+            self.narrow(record, table);
+            return Some(());
+        }
+        if table != from {
+            self.emit(Fact::Table(table, TableChange::Inherited { from }));
+            self.narrow(record, table);
+        }
+        let spawner = self.processes.get_mut(&pid)?;
+        if fork.child_inside != u64::from(fork.child) {
+            spawner.children_inside.insert(fork.child_inside as Pid, fork.child);
+        }
+        let child = Followed::new(table, spawner.space.clone());
+        self.processes.insert(fork.child, child);
+        self.emit(Fact::Process(
+            fork.child,
+            ProcessChange::Spawned { spawner: pid, parent: fork.parent, table, stack },
+        ));
+        Some(())
+    }
+
+    fn launched(&mut self, fork: &wire::Fork) {
+        let table = self.tables.create(fork.child_table);
+        self.processes.insert(fork.child, Followed::new(table, AddressSpace::default()));
+        self.emit_found(fork.child, unread_process(Some(fork.parent), Relation::Target, table));
+    }
+
+    /// The record of its fork was lost. The next listing fills its table.
+    fn adopt(&mut self, pid: Pid, address: u64) {
+        let table = self.tables.create(address);
+        self.follow(pid, table);
+        let found = process::found(pid, Relation::Descendant, Some(table));
+        self.emit_found(pid, found.unwrap_or_else(|| unread_process(None, Relation::Descendant, table)));
+    }
+
+    fn emit_found(&mut self, pid: Pid, found: FoundProcess) {
+        self.emit(Fact::Process(pid, ProcessChange::Found(Box::new(found))));
+    }
+
+    fn executed(&mut self, record: &Record<'_>, table: TableId) -> Option<()> {
+        let (wire::Exec { uid, gid }, arguments) = record.body()?;
+        self.processes.get_mut(&record.header.pid).map(|process| {
+            let children_inside = std::mem::take(&mut process.children_inside);
+            *process = Followed { children_inside, ..Followed::new(table, AddressSpace::new(Identity { uid, gid })) };
+        })?;
+        self.narrow(record, table);
+        let command = Text::from_arguments(arguments);
+        self.emit(Fact::Process(record.header.pid, ProcessChange::Executed { command, table }));
+        Some(())
+    }
+
+    fn exited(&mut self, record: &Record<'_>) -> Option<()> {
+        let (wire::Exit { descriptor_limit, status, reaps_itself }, _) = record.body()?;
+        let pid = record.header.pid;
+        self.processes.remove(&pid);
+        self.tables.forget(record.header.table);
+        self.emit(Fact::Process(pid, ProcessChange::Limit(descriptor_limit)));
+        self.emit(Fact::Process(pid, ProcessChange::Exited(names::ending(status as i32))));
+        if reaps_itself != 0 {
+            self.emit(Fact::Process(pid, ProcessChange::Reaped));
+        }
+        Some(())
+    }
+
+    fn mapped(&mut self, record: &Record<'_>) -> Option<()> {
+        let (wire::Mapping { start, end, offset, inode, device }, tail) = record.body()?;
+        let space = &mut self.processes.get_mut(&record.header.pid)?.space;
+        if inode == 0 {
+            space.unmap(&(start..end));
+        } else {
+            let path = OsString::from_vec(record.path(tail)).into();
+            self.modules.map(
+                space,
+                record.header.tid,
+                FileMapping { addresses: start..end, offset, inode, device, path },
+            );
+        }
+        Some(())
+    }
+}
+
+fn unread_process(parent: Option<Pid>, relation: Relation, table: TableId) -> FoundProcess {
+    let (command, started) = (Text::default(), SystemTime::now());
+    FoundProcess { parent, command, started, relation, table: Some(table), is_zombie: false }
+}

@@ -1,0 +1,142 @@
+//! One process, as `/proc` shows it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, bail};
+use nix::time::{ClockId, clock_gettime};
+use procfs::FromRead;
+use procfs::process::{LimitValue, Limits, Stat, StatFlags};
+
+use crate::event::{FoundProcess, Pid, ProcessChange, Relation, TableId, Text};
+use crate::stack::Identity;
+
+const LONGEST_COMMAND: usize = 1024;
+
+pub fn all_pids() -> Vec<Pid> {
+    numbered_entries("/proc".into())
+}
+
+pub fn threads(pid: Pid) -> Vec<Pid> {
+    numbered_entries(format!("/proc/{pid}/task").into())
+}
+
+pub fn numbered_entries<Number: std::str::FromStr>(directory: PathBuf) -> Vec<Number> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// A name in the file need not be UTF-8.
+fn read_lossy(path: PathBuf) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+}
+
+pub fn stat(id: Pid) -> Option<Stat> {
+    Stat::from_read(read_lossy(format!("/proc/{id}/task/{id}/stat").into())?.as_bytes()).ok()
+}
+
+/// The numbers on a line of `status`.
+fn status_numbers(id: Pid, label: &str) -> Option<Vec<u32>> {
+    let status = read_lossy(format!("/proc/{id}/status").into())?;
+    let numbers = status.lines().find_map(|line| line.strip_prefix(label))?;
+    numbers.split_whitespace().map(|number| number.parse().ok()).collect()
+}
+
+pub fn is_exiting(stat: &Stat) -> bool {
+    stat.flags & StatFlags::PF_EXITING.bits() != 0
+}
+
+/// A thread that still runs. The main one can exit before the others, and then shows nothing.
+pub fn live_thread(pid: Pid) -> Option<Pid> {
+    let is_live = |&id: &Pid| stat(id).is_some_and(|stat| !is_exiting(&stat));
+    Some(pid).filter(is_live).or_else(|| threads(pid).into_iter().find(is_live))
+}
+
+pub fn children(pid: Pid) -> Vec<Pid> {
+    if !fs::exists("/proc/thread-self/children").unwrap_or(false) {
+        let is_child = |&other: &Pid| stat(other).is_some_and(|stat| stat.ppid as Pid == pid);
+        return all_pids().into_iter().filter(is_child).collect();
+    }
+    let listings =
+        threads(pid).into_iter().filter_map(|id| read_lossy(format!("/proc/{pid}/task/{id}/children").into()));
+    listings.flat_map(|listing| listing.split_whitespace().flat_map(str::parse).collect::<Vec<Pid>>()).collect()
+}
+
+fn command(pid: Pid) -> Option<Text> {
+    let mut arguments = fs::read(format!("/proc/{}/cmdline", live_thread(pid)?)).ok()?;
+    arguments.truncate(LONGEST_COMMAND);
+    Some(Text::from_arguments(&arguments)).filter(|command| !command.is_empty())
+}
+
+pub fn identity(pid: Pid) -> Identity {
+    /// `nobody`, for a process that cannot be read.
+    const OVERFLOW_ID: u32 = 65_534;
+    let effective = |label| status_numbers(pid, label).and_then(|ids| ids.get(1).copied()).unwrap_or(OVERFLOW_ID);
+    Identity { uid: effective("Uid:"), gid: effective("Gid:") }
+}
+
+pub fn found(pid: Pid, relation: Relation, table: Option<TableId>) -> Option<FoundProcess> {
+    let stat = stat(pid)?;
+    let since_boot = Duration::from_millis(stat.starttime * 1000 / procfs::ticks_per_second());
+    let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
+    Some(FoundProcess {
+        parent: Some(stat.ppid as Pid).filter(|&parent| parent != 0),
+        command: command(pid).unwrap_or_else(|| stat.comm.into()),
+        started: SystemTime::now() - uptime.saturating_sub(since_boot),
+        relation,
+        table,
+        is_zombie: table.is_none() && live_thread(pid).is_none(),
+    })
+}
+
+/// Its parent, name, memory and descriptor limit as they are now.
+pub fn observe(pid: Pid) -> Vec<ProcessChange> {
+    let Some(stat) = stat(live_thread(pid).unwrap_or(pid)) else { return Vec::new() };
+    let resident_bytes = stat.rss * procfs::page_size();
+    let mut changes = vec![ProcessChange::Observed { parent: stat.ppid as Pid, command: command(pid), resident_bytes }];
+    if let Ok(limits) = Limits::from_file(format!("/proc/{pid}/limits"))
+        && let LimitValue::Value(limit) = limits.max_open_files.soft_limit
+    {
+        changes.push(ProcessChange::Limit(limit));
+    }
+    changes
+}
+
+/// Whether two threads use one descriptor table. A kernel without `kcmp` cannot tell.
+pub fn share_table(one: Pid, other: Pid) -> Option<bool> {
+    const KCMP_FILES: i32 = 2;
+    // SAFETY: the call takes plain numbers.
+    let order = unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_FILES, 0, 0) };
+    (order >= 0).then_some(order == 0)
+}
+
+/// The process that the user means by `id`, which may be one of its threads.
+pub fn resolve_target(id: Pid) -> Result<Pid> {
+    let (Some(stat), Some(&[pid])) = (stat(id), status_numbers(id, "Tgid:").as_deref()) else {
+        bail!("there is no process {id}: look its pid up with `pgrep -a NAME`");
+    };
+    if stat.flags & StatFlags::PF_KTHREAD.bits() != 0 {
+        bail!("{id} is a kernel thread, which has no descriptors: give the pid of a program");
+    }
+    if pid == std::process::id() {
+        bail!("{id} is fdtrace itself: give the pid of another program");
+    }
+    let Some(thread) = live_thread(pid) else {
+        let parent = stat.ppid;
+        bail!(
+            "process {pid} is a zombie, so it holds nothing: trace its parent, which has not reaped it, with `-p {parent}`"
+        );
+    };
+    if is_32_bit(thread) {
+        bail!("process {pid} is a 32-bit program, which fdtrace cannot trace: run a 64-bit build of it");
+    }
+    Ok(pid)
+}
+
+fn is_32_bit(id: Pid) -> bool {
+    use std::io::Read;
+    let mut start = [0; 5];
+    fs::File::open(format!("/proc/{id}/exe")).and_then(|mut program| program.read_exact(&mut start)).is_ok()
+        && start == *b"\x7fELF\x01"
+}

@@ -1,0 +1,7 @@
+//! Where events come from.
+
+mod clock;
+mod ebpf;
+mod linux;
+
+pub use ebpf::{EbpfSource, Options};

@@ -1,0 +1,75 @@
+//! Reads the blamed line of source.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+
+use super::{Filesystem, Identity};
+use crate::event::{Excerpt, Frame, Text};
+
+const LARGEST_SOURCE: u64 = 64 * 1024 * 1024;
+const LONGEST_EXCERPT: usize = 160;
+
+#[derive(Default)]
+pub struct Excerpts {
+    known: FxHashMap<(Text, u32, Option<u32>, Identity), Option<Excerpt>>,
+}
+
+impl Excerpts {
+    /// `built` is when the program that holds `frame` was written.
+    pub fn read(
+        &mut self,
+        frame: &Frame,
+        filesystem: &Filesystem,
+        identity: Identity,
+        built: SystemTime,
+    ) -> Option<Excerpt> {
+        let (file, line) = (frame.file.as_ref().filter(|file| file.starts_with('/'))?, frame.line?);
+        let read = || {
+            let source = identity.with_its_access(|| filesystem.open_here_or_on_host(Path::new(&**file))).ok()?;
+            let newer_than_program = source.metadata().and_then(|source| source.modified()).ok()? > built;
+            let text = nth_line(source, line).ok()??;
+            Some(Excerpt { text: shorten(&Text::from_bytes(&text), frame.column), newer_than_program })
+        };
+        self.known.entry((file.clone(), line, frame.column, identity)).or_insert_with(read).clone()
+    }
+}
+
+fn nth_line(source: impl Read, line: u32) -> io::Result<Option<Vec<u8>>> {
+    let Some(index) = line.checked_sub(1) else { return Ok(None) };
+    BufReader::new(source.take(LARGEST_SOURCE)).split(b'\n').nth(index as usize).transpose()
+}
+
+/// Trims a line, and cuts a long one down to the part around `column`.
+fn shorten(line: &str, column: Option<u32>) -> Text {
+    let line = line.trim_start_matches('\u{feff}');
+    if line.trim().chars().count() <= LONGEST_EXCERPT {
+        return line.trim().into();
+    }
+    let start = (column.unwrap_or(0) as usize).saturating_sub(LONGEST_EXCERPT / 4);
+    let part: String = line.chars().skip(start).take(LONGEST_EXCERPT / 2).collect();
+    format!("{}{}...", if start > 0 { "..." } else { "" }, part.trim()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_read_whatever_its_ending() {
+        let line = |number| nth_line(&b"one\r\n\ttwo\r\nthree"[..], number).unwrap();
+        assert_eq!(&*shorten(str::from_utf8(&line(2).unwrap()).unwrap(), None), "two");
+        assert_eq!(line(3).unwrap(), b"three");
+        assert_eq!((line(0), line(4)), (None, None));
+    }
+
+    #[test]
+    fn a_long_line_is_cut_around_the_column() {
+        let line = format!("{}open(x){}", "a".repeat(500), "b".repeat(500));
+        let short = shorten(&line, Some(501));
+        assert!(short.starts_with("...a") && short.contains("open(x)") && short.ends_with("b..."), "{short}");
+        assert!(short.len() < LONGEST_EXCERPT);
+    }
+}

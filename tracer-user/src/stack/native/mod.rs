@@ -1,0 +1,15 @@
+//! Stacks of machine code in ELF files.
+
+mod address_space;
+mod bytes;
+mod call_frames;
+mod debug_file;
+mod elf;
+mod module;
+mod symbolizer;
+mod unwind;
+
+pub use address_space::AddressSpace;
+pub use module::Module;
+pub use symbolizer::Symbolizer;
+pub use unwind::{NativeFrame, Registers, StackCopy, Unwinder};

@@ -1,0 +1,156 @@
+//! Walks a copy of a stack.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::call_frames::{Base, Rule, Value};
+use super::{AddressSpace, Module};
+
+/// With direct recursion left out.
+const MOST_FRAMES: usize = 1024;
+const REMEMBERED_RULES: usize = 200_000;
+const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Registers {
+    pub ip: u64,
+    pub sp: u64,
+    pub fp: u64,
+}
+
+/// A thread's registers in a system call, and the top of its stack.
+#[derive(Debug, Default)]
+pub struct StackCopy {
+    pub registers: Registers,
+    /// The address of the first byte.
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl StackCopy {
+    fn end(&self) -> u64 {
+        self.start.saturating_add(self.bytes.len() as u64)
+    }
+
+    pub fn word_at(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.start)?).ok()?;
+        Some(u64::from_le_bytes(*self.bytes.get(offset..)?.first_chunk()?))
+    }
+}
+
+/// One frame, during the walk.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    /// With the link-time address of the call. None for code that lies in no file.
+    place: Option<(&'a Arc<Module>, u64)>,
+    is_guess: bool,
+}
+
+#[derive(Debug)]
+pub struct NativeFrame {
+    pub module: Option<Arc<Module>>,
+    pub address: u64,
+    /// It was reached through code without unwind information, so frames before it may be missing.
+    pub is_guess: bool,
+}
+
+impl Step<'_> {
+    /// The same for the same frame in any process.
+    pub fn key(&self) -> [u64; 2] {
+        let (module, address) = self.place.map_or((0, 0), |(module, address)| (module.id, address));
+        [module << 1 | u64::from(self.is_guess), address]
+    }
+
+    pub fn to_frame(self) -> NativeFrame {
+        let (module, address) = self.place.map_or((None, 0), |(module, address)| (Some(module.clone()), address));
+        NativeFrame { module, address, is_guess: self.is_guess }
+    }
+}
+
+#[derive(Default)]
+pub struct Unwinder {
+    rules: FxHashMap<(u64, u64), Rule>,
+}
+
+impl Unwinder {
+    /// Visits the frames, innermost first, and returns whether they reach the start of the thread.
+    pub fn unwind<'a>(&mut self, copy: &StackCopy, space: &'a AddressSpace, mut visit: impl FnMut(Step<'a>)) -> bool {
+        let mut registers = copy.registers;
+        // glibc's `clone` ends its unwind information just before the system call instruction.
+        let mut inside_call = registers.ip.wrapping_sub(SYSCALL_INSTRUCTION_BYTES + 1);
+        let (mut is_innermost, mut is_guess, mut previous, mut visited) = (true, false, None, 0);
+        // Each step moves up the copy, so the loop ends with it.
+        while visited < MOST_FRAMES {
+            let step = Step { place: space.find(inside_call), is_guess };
+            if previous.replace(step.key()) != Some(step.key()) {
+                visit(step);
+                visited += 1;
+            }
+            let mut rule = step.place.map_or(Rule::Unknown, |(module, address)| self.rule_at(module, address));
+            if matches!(rule, Rule::Unknown) {
+                (rule, is_guess) = (Rule::FRAME_POINTER, true);
+            }
+            let Rule::Caller { cfa, return_address, frame_pointer, is_signal_frame } = rule else { return true };
+            let caller = || {
+                let sp = evaluate(cfa, &registers, 0, copy)?;
+                let ip = evaluate(return_address, &registers, sp, copy)?;
+                Some(Registers { ip, sp, fp: evaluate(frame_pointer, &registers, sp, copy).unwrap_or(0) })
+            };
+            // Only `vfork`, as the innermost frame, leaves the stack pointer where it is.
+            let lowest_sp = registers.sp.saturating_add(u64::from(!std::mem::take(&mut is_innermost)));
+            match caller() {
+                Some(Registers { ip: 0, .. }) => return !is_guess,
+                Some(next) if next.sp >= lowest_sp && next.sp <= copy.end() => registers = next,
+                _ => return false,
+            }
+            inside_call = registers.ip - u64::from(!is_signal_frame);
+        }
+        false
+    }
+
+    fn rule_at(&mut self, module: &Module, address: u64) -> Rule {
+        if self.rules.len() >= REMEMBERED_RULES {
+            self.rules.clear();
+        }
+        let read = || module.file().map_or(Rule::Unknown, |file| file.call_frames().rule_at(address));
+        *self.rules.entry((module.id, address)).or_insert_with(read)
+    }
+}
+
+fn evaluate(value: Value, registers: &Registers, cfa: u64, copy: &StackCopy) -> Option<u64> {
+    let base = match value.base {
+        Base::StackPointer => registers.sp,
+        Base::FramePointer => registers.fp,
+        Base::Cfa => cfa,
+    };
+    let address = base.checked_add_signed(value.offset)?;
+    if value.is_stored { copy.word_at(address) } else { Some(address) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn walk(fp: u64, words: &[u64]) -> (Vec<(u64, bool)>, bool) {
+        let mut space = AddressSpace::default();
+        space.map(0..0x1000, 0, Arc::new(Module::new("unreadable".into(), None)));
+        let bytes = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let copy = StackCopy { registers: Registers { ip: 0x103, sp: 0x8000, fp }, start: 0x8000, bytes };
+        let mut frames = Vec::new();
+        let complete = Unwinder::default().unwind(&copy, &space, |step| frames.push(step.to_frame()));
+        (frames.iter().map(|frame| (frame.address, frame.is_guess)).collect(), complete)
+    }
+
+    #[test]
+    fn callers_found_by_frame_pointer_are_guesses() {
+        let (frames, complete) = walk(0x8000, &[0x8010, 0x201, 0, 0x301]);
+        assert_eq!(frames, [(0x100, false), (0x200, true), (0x300, true)]);
+        assert!(!complete);
+    }
+
+    #[test]
+    fn a_cycle_of_frame_pointers_ends_the_walk() {
+        assert_eq!(walk(0x8000, &[0x8000, 0x201]), (vec![(0x100, false), (0x200, true)], false));
+    }
+}

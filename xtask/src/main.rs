@@ -1,0 +1,52 @@
+//! `cargo xtask`: everything that a checkout of fdtrace is asked to do.
+
+mod ebpf;
+mod installs;
+mod run;
+mod shell;
+mod test;
+mod tools;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build fdtrace and run it as root. With no arguments, it catches a bundled leak
+    Run {
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Install what the tests need, and run them as root
+    Test {
+        /// Passed to the test programs, for instance a name to filter by
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Rebuild the committed probe object
+    Ebpf {
+        /// Change nothing, and fail if the object differs from what its source builds
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run rustfmt and clippy, on the probes too
+    Lint,
+    /// Install from git and from `cargo package`'s output, and trace with both
+    CheckInstalls,
+}
+
+fn main() -> Result<ExitCode> {
+    match Task::parse() {
+        Task::Run { arguments } => return run::run(&arguments),
+        Task::Test { arguments } => test::test(&arguments)?,
+        Task::Ebpf { check: false } => ebpf::rebuild()?,
+        Task::Ebpf { check: true } => ebpf::check()?,
+        Task::Lint => test::lint()?,
+        Task::CheckInstalls => installs::check()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

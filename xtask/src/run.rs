@@ -1,0 +1,27 @@
+//! Builds fdtrace and runs it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+
+use crate::shell::{self, as_root, cargo};
+
+pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
+    shell::run(cargo().args(["build", "--locked", "--release", "--package", "fdtrace"]))?;
+    let mut fdtrace = as_root(shell::target_directory().join("release/fdtrace"));
+    if arguments.is_empty() {
+        fdtrace.arg("--").arg(build_example()?).arg(shell::workspace().join("tracer-user/src"));
+    }
+    let status = fdtrace.args(arguments).status().context("cannot start fdtrace: install sudo, or run as root")?;
+    Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+}
+
+/// Compiles the bundled leaking program, which takes the directory to scan.
+pub fn build_example() -> Result<PathBuf> {
+    let program = shell::target_directory().join("indexer");
+    let compile = ["-O2", "-g", "examples/indexer.c", "-o"];
+    shell::run(Command::new("cc").args(compile).arg(&program).current_dir(shell::workspace()))?;
+    Ok(program)
+}

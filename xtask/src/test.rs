@@ -1,0 +1,31 @@
+//! The tests and the linters.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::shell::{self, cargo};
+use crate::{ebpf, tools};
+
+/// libbpf-rs builds libbpf, and the end-to-end tests compile their programs.
+const PACKAGES: &[&str] =
+    &["build-essential", "pkg-config", "libelf-dev", "zlib1g-dev", "liburing-dev", "libc6-dbg", "util-linux"];
+
+pub fn test(arguments: &[OsString]) -> Result<()> {
+    tools::install_packages(PACKAGES)?;
+    let mut command = cargo();
+    command.args(["test", "--locked", "--workspace", "--no-fail-fast"]);
+    if !shell::is_root() {
+        // Only the test programs run as root, so the build directory stays the user's.
+        let runner = r#"["sh", "-c", 'exec sudo -E env -u SUDO_UID -u SUDO_GID "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
+        command.args(["--config", &format!("target.'cfg(unix)'.runner = {runner}")]);
+    }
+    shell::run(command.arg("--").args(arguments))
+}
+
+pub fn lint() -> Result<()> {
+    tools::install_packages(PACKAGES)?;
+    shell::run(cargo().args(["fmt", "--all", "--check"]))?;
+    shell::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
+    ebpf::clippy()
+}
