@@ -39,8 +39,15 @@ enum Task {
     CheckInstalls,
 }
 
-fn main() -> Result<ExitCode> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    perform(Task::parse()).unwrap_or_else(|error| {
+        eprintln!("xtask: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn perform(task: Task) -> Result<ExitCode> {
+    match task {
         Task::Run { arguments } => return run::run(&arguments),
         Task::Test { arguments } => test::test(&arguments)?,
         Task::Ebpf { check: false } => ebpf::rebuild()?,

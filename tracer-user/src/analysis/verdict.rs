@@ -149,7 +149,9 @@ impl Case<'_> {
         let stacks: FxHashSet<usize> = self.members.iter().map(|member| member.charge.stack).collect();
         let turnover: u64 = stacks.iter().map(|&stack| self.stacks[stack].lifetimes.count_at_least(PAUSE)).sum();
         let last = *overdue.last()?;
-        let is_renewed = turnover >= TURNOVER && self.active.end > last.min(self.active.start + PAUSE);
+        let nearly_full = *self.history.floor.get(self.history.floor.len().saturating_sub(1) * 9 / 10)?;
+        let goes_on = self.active.end > nearly_full + PAUSE || bursts::bursts(&self.history.decline).len() > 1;
+        let is_renewed = turnover >= TURNOVER && goes_on;
         if overdue.len() * 2 < self.members.len() + self.replacements || is_renewed {
             return None;
         }

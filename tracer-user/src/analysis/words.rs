@@ -11,9 +11,9 @@ pub fn number(value: impl TryInto<u64>) -> String {
 /// `1 file`, `2 files`.
 pub fn counted(value: impl TryInto<u64>, noun: &str) -> String {
     let value = value.try_into().unwrap_or(u64::MAX);
-    let plural = match noun.strip_suffix('y') {
+    let plural = match noun.strip_suffix("ry") {
         _ if value == 1 => noun.to_owned(),
-        Some(stem) => format!("{stem}ies"),
+        Some(stem) => format!("{stem}ries"),
         None if noun.ends_with('s') || noun.ends_with("ch") => format!("{noun}es"),
         None => format!("{noun}s"),
     };

@@ -150,7 +150,7 @@ pub fn write_family(page: &mut Page<'_>, family: &Family) {
     }
     match (family.condition, &family.signal) {
         (Condition::Orphan, Some(signal)) => write_signal(page, signal),
-        (Condition::Zombie, _) => page.line("  They have exited, and their parent has not waited for them."),
+        (Condition::Zombie, _) => page.line("  They have exited, and nobody has waited for them."),
         _ => {}
     }
 }

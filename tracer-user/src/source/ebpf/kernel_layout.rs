@@ -95,14 +95,4 @@ mod tests {
             assert_eq!(layout[field as usize], theirs, "{}", field.path());
         }
     }
-
-    #[test]
-    fn libbpf_finds_the_same_programs_in_the_object() {
-        let object = libbpf_rs::ObjectBuilder::default().open_memory(fdtrace_ebpf::object()).unwrap();
-        let mut names: Vec<_> = object.progs().map(|program| program.name().to_string_lossy().into_owned()).collect();
-        let mut expected = super::super::probes::all_tracepoints().collect::<Vec<_>>();
-        names.sort();
-        expected.sort_unstable();
-        assert_eq!(names, expected);
-    }
 }

@@ -34,7 +34,7 @@ pub struct Outlets {
 }
 
 /// Each program is named after its tracepoint.
-pub fn all_tracepoints() -> impl Iterator<Item = &'static str> {
+fn all_tracepoints() -> impl Iterator<Item = &'static str> {
     TYPED.into_iter().chain(RAW).chain(URING)
 }
 

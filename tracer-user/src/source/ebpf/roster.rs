@@ -34,7 +34,7 @@ impl Roster {
         match event.fact {
             Fact::Process(pid, ref change) => self.note_process(pid, change, event.at),
             Fact::Table(table, TableChange::Unshared { pid, is_main: true, .. }) => {
-                drop(self.running.insert(pid, table))
+                self.running.insert(pid, table);
             }
             Fact::Table(table, TableChange::WatchAdded { fd, .. }) => drop(self.watched.insert((table, fd))),
             _ => {}

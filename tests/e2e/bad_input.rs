@@ -1,0 +1,95 @@
+//! Each mistake gets one sentence with the remedy, and the right status.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Program, Tracer, assert_has, fdtrace, run, without_privilege};
+
+#[track_caller]
+fn assert_refused(command: &mut Command, parts: &[&str]) {
+    let (status, output, errors) = run(command);
+    assert_eq!((status, &*output, errors.lines().count()), (1, "", 1), "{errors}");
+    assert_has(&errors, parts);
+}
+
+fn wrapped(words: &[&str]) -> Command {
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).arg(fdtrace().get_program());
+    command
+}
+
+#[test]
+fn bad_usage_ends_with_status_2() {
+    for (arguments, remedy) in [
+        (&["--all"][..], "give `-p PID`"),
+        (&["-p", "0"], "positive number"),
+        (&["-p", "99999999999"], "positive number"),
+        (&["-p", "7", "--duration", "soon"], "such as 30s"),
+        (&["-p", "7", "--", "true"], "either"),
+        (&["--format", "json", "--", "true"], "-o FILE"),
+        (&["-p", "7", "--format", "yaml"], "text, json"),
+    ] {
+        let (status, _, errors) = run(fdtrace().args(arguments));
+        assert_eq!(status, 2, "{arguments:?}");
+        assert_has(&errors, &[remedy]);
+    }
+}
+
+#[test]
+fn no_such_process_and_a_zombie_are_explained() {
+    assert_refused(fdtrace().args(["-p", "2147483647"]), &["no process 2147483647", "pgrep"]);
+    let program = Program::build("older.c");
+    let target = program.start();
+    assert_refused(
+        fdtrace().args(["-p", &target.children()[1].to_string()]),
+        &["zombie", &format!("-p {}", target.pid)],
+    );
+}
+
+#[test]
+fn a_machine_that_cannot_trace_says_why() {
+    let program = Program::unbuilt("drip.c");
+    assert_refused(without_privilege(&program).args(["--", "true"]), &["needs root", "sudo"]);
+    assert_refused(
+        wrapped(&["setpriv", "--bounding-set=-all", "--inh-caps=-all"]).args(["--", "true"]),
+        &["--privileged"],
+    );
+    assert_refused(wrapped(&["setarch", "--uname-2.6"]).args(["--", "true"]), &["too old", "5.17"]);
+    let hide_types = r#"mount -t tmpfs none /sys/kernel/btf && exec "$0" -- true"#;
+    assert_refused(&mut wrapped(&["unshare", "--mount", "sh", "-c", hide_types]), &["CONFIG_DEBUG_INFO_BTF"]);
+    assert_refused(wrapped(&["unshare", "--pid", "--fork"]).args(["--", "true"]), &["mount -t proc"]);
+}
+
+#[test]
+fn an_unwritable_output_is_found_before_anything_runs() {
+    let program = Program::unbuilt("drip.c");
+    for path in ["missing/report.txt", "."] {
+        assert_refused(
+            fdtrace().args(["-o", path, "--", "touch", "ran"]).current_dir(program.path("")),
+            &["cannot write", "-o"],
+        );
+    }
+    assert!(!program.path("ran").exists());
+}
+
+#[test]
+fn a_failed_start_keeps_an_old_report_and_leaves_no_new_one() {
+    let program = Program::unbuilt("drip.c");
+    let (old, new) = (program.path("old.txt"), program.path("new.txt"));
+    fs::write(&old, "evidence".repeat(1000)).unwrap();
+    for path in [&old, &new] {
+        let (status, _, errors) = run(fdtrace().arg("-o").arg(path).args(["--", "no-such-program"]));
+        assert_eq!(status, 1);
+        assert_has(&errors, &["cannot run no-such-program", "full path"]);
+    }
+    assert_eq!((fs::read_to_string(&old).unwrap().len(), new.exists()), (8000, false));
+    assert_eq!(run(fdtrace().arg("-o").arg(&old).args(["--", "true"])).0, 0);
+    assert!(!fs::read_to_string(&old).unwrap().contains("evidence"));
+}
+
+#[test]
+fn a_report_that_cannot_be_written_goes_to_standard_error() {
+    let (status, _, errors) = Tracer::start(fdtrace().args(["-o", "/dev/full", "--", "true"])).wait();
+    assert_eq!(status, 1);
+    assert_has(&errors, &["No leak found", "cannot write /dev/full (no space left on device)"]);
+}

@@ -1,0 +1,12 @@
+//! fdtrace on the real probes, against the small programs in `../programs`.
+
+mod attach;
+mod bad_input;
+mod descriptors;
+mod launch;
+mod processes;
+mod random_operations;
+mod report;
+mod stacks;
+mod support;
+mod watches;

@@ -1,0 +1,119 @@
+//! A JSON report, with its lines named by the labels in the program's source.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Program, Target};
+
+pub struct Report {
+    pub json: Value,
+    file: String,
+    labels: Vec<(String, u64)>,
+}
+
+#[track_caller]
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Report {
+    /// Also checks what holds for every report.
+    pub fn parse(json: &str, program: &Program) -> Self {
+        let file = format!("/{}", program.source.file_name().unwrap().display());
+        let report = Self { json: serde_json::from_str(json).unwrap(), file, labels: program.labels() };
+        assert_eq!(report.json["schema"], 1);
+        for site in report.sites() {
+            let number = |value: &Value| value.as_u64().unwrap();
+            assert_eq!(number(&site["opened"]) - number(&site["closed"]), number(&site["open"]), "{site:#}");
+            assert_eq!(site["kinds"].as_object().unwrap().values().map(number).sum::<u64>(), site["open"], "{site:#}");
+            for count in ["opened", "closed", "open"] {
+                let of_stacks: u64 = items(&site["stacks"]).iter().map(|stack| number(&stack[count])).sum();
+                assert_eq!(of_stacks, site[count], "{site:#}");
+            }
+        }
+        report
+    }
+
+    pub fn sites(&self) -> &[Value] {
+        items(&self.json["sites"])
+    }
+
+    /// The label on the frame's line, or else `function:line`.
+    pub fn label(&self, frame: &Value) -> String {
+        let label =
+            self.labels.iter().find(|(_, line)| frame["line"] == *line && text(&frame["file"]).ends_with(&self.file));
+        label.map_or_else(|| format!("{}:{}", text(&frame["function"]), frame["line"]), |(label, _)| label.clone())
+    }
+
+    /// The one site that is blamed on the labelled line.
+    #[track_caller]
+    pub fn site(&self, label: &str) -> &Value {
+        let found: Vec<_> = self.sites().iter().filter(|site| self.label(&site["frame"]) == label).collect();
+        assert_eq!(found.len(), 1, "sites at {label}, among {:#?}", self.summary(|_| true));
+        found[0]
+    }
+
+    /// `label verdict open`, for each site that is `wanted`.
+    pub fn summary(&self, wanted: impl Fn(&Value) -> bool) -> Vec<String> {
+        let line = |site: &Value| format!("{} {} {}", self.label(&site["frame"]), text(&site["verdict"]), site["open"]);
+        self.sites().iter().filter(|site| wanted(site)).map(line).collect()
+    }
+
+    pub fn alarms(&self) -> Vec<String> {
+        self.summary(|site| site["alarm"] == true)
+    }
+
+    /// The frames outside the runtime of a site's first stack, by label.
+    pub fn path_to(&self, site: &Value) -> Vec<String> {
+        let frames = items(&site["stacks"][0]["frames"]).iter().filter(|frame| frame["runtime"] == false);
+        frames.map(|frame| self.label(frame)).collect()
+    }
+
+    #[track_caller]
+    pub fn process(&self, pid: u32) -> &Value {
+        items(&self.json["processes"]).iter().find(|process| process["pid"] == pid).expect("the process is listed")
+    }
+
+    #[track_caller]
+    pub fn failure(&self, label: &str) -> &Value {
+        let failures = items(&self.json["failures"]);
+        failures
+            .iter()
+            .find(|it| self.label(&it["frame"]) == label)
+            .unwrap_or_else(|| panic!("{label} in {failures:#?}"))
+    }
+
+    pub fn warnings(&self) -> String {
+        items(&self.json["warnings"]).iter().map(text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// fdtrace corrects its table from `/proc` at the end, with a warning. So the probes alone
+    /// were right only if there is none.
+    #[track_caller]
+    pub fn assert_exact(&self, pid: u32) {
+        assert_eq!((self.warnings(), &self.json["lost_events"]), (String::new(), &0.into()));
+        self.assert_table_matches_proc(pid);
+    }
+
+    #[track_caller]
+    pub fn assert_table_matches_proc(&self, pid: u32) {
+        let as_link = |descriptor: &Value| match (text(&descriptor["kind"]), text(&descriptor["target"])) {
+            ("socket", _) => "socket".to_owned(),
+            ("memfd", name) => format!("/{name} (deleted)"),
+            ("epoll", _) => "anon_inode:[eventpoll]".to_owned(),
+            ("inotify", _) => "anon_inode:inotify".to_owned(),
+            (kind, name) if kind == name => format!("anon_inode:[{kind}]"),
+            (_, path) => format!("{path}{}", if descriptor["deleted"] == true { " (deleted)" } else { "" }),
+        };
+        let descriptors = items(&self.process(pid)["descriptors"]).iter();
+        let ours: BTreeMap<u64, String> = descriptors.map(|it| (it["fd"].as_u64().unwrap(), as_link(it))).collect();
+        let mut real = Target::table_of(pid);
+        real.values_mut().filter(|link| link.starts_with("socket:")).for_each(|link| link.truncate(6));
+        assert_eq!(ours, real);
+    }
+}

@@ -1,0 +1,25 @@
+// A signal that reaches only a wrapper, one that reaches its whole group, and a child nobody waits for.
+#include "rounds.h"
+#include <spawn.h>
+#include <sys/prctl.h>
+
+static char *wrapper[] = {"sh", "-c", "sleep 300; true", NULL};
+
+int main(void) {
+  pid_t pid;
+  posix_spawnattr_t own_group;
+  posix_spawnattr_init(&own_group);
+  posix_spawnattr_setflags(&own_group, POSIX_SPAWN_SETPGROUP);
+  MUST(prctl(PR_SET_CHILD_SUBREAPER, 1));
+  while (next_round()) {
+    pid_t leader;
+    posix_spawnp(&pid, "sh", NULL, NULL, wrapper, environ); // @wrapper
+    posix_spawnp(&leader, "sh", NULL, &own_group, wrapper, environ); // @whole group
+    usleep(300000);
+    MUST(kill(pid, SIGTERM)); // @kill
+    MUST(kill(-leader, SIGTERM));
+    MUST(waitpid(pid, NULL, 0) | waitpid(leader, NULL, 0));
+    while (waitpid(-leader, NULL, 0) > 0) {}
+    if (fork() == 0) _exit(0); // @zombie
+  }
+}
