@@ -9,6 +9,9 @@ pub const STACK_LIMIT: u64 = 256 * 1024;
 /// The most processes that are traced at one time.
 pub const PROCESS_LIMIT: u32 = 65_536;
 
+/// The most processes with a language runtime whose frames are captured at one time.
+pub const RUNTIME_LIMIT: u32 = 8192;
+
 /// The `SETTINGS` global.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -81,6 +84,12 @@ pub mod standing {
     pub const LAUNCHER: u32 = 2;
     /// The launcher's child, which is traced from its exec on.
     pub const LAUNCHING: u32 = 3;
+}
+
+/// The first of the two numbers that the `RUNTIMES` map holds for a pid.
+pub mod runtime {
+    /// The second is the offset of `shared` in a `JSFunction`.
+    pub const NODE: u32 = 1;
 }
 
 /// Indexes of the per-CPU `COUNTERS` map: one for each way in which the probes can miss something.

@@ -9,6 +9,8 @@ use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 pub enum Kind {
     /// `StackPiece`, then stack bytes. The pieces come before the record that they belong to.
     StackPiece,
+    /// `RuntimeNotes`, then pairs of `u64` whose meaning the runtime gives. It follows the stack's pieces.
+    RuntimeNotes,
     /// `Piece`, then bytes of the table's bitmap of open descriptors.
     OpenBitsPiece,
     /// `Piece`, then the `i32` numbers of an inotify instance's watches.
@@ -53,6 +55,8 @@ pub enum Kind {
     Mapped,
     /// `Request`: keep this stack for the records that name the request.
     Submitted,
+    /// `Request`: keep this stack for those that are taken while the runtime executes this task.
+    Scheduled,
 }
 
 /// Bits of `Header::flags`.
@@ -63,8 +67,8 @@ pub mod flag {
     pub const HAS_PIECES: u16 = 1 << 1;
     /// The path does not reach the root: it is too long, or its file lies in no directory.
     pub const PATH_DETACHED: u16 = 1 << 2;
-    /// Only the top of the stack was wanted.
-    pub const BRIEF_STACK: u16 = 1 << 3;
+    /// The thread was stopped at an instruction of its own, not in a system call.
+    pub const OUTSIDE_CALL: u16 = 1 << 3;
 }
 
 /// `Header::call` of an io_uring request is this plus the opcode.
@@ -188,7 +192,13 @@ records! {
         inode: u64,
         device: u64,
     }
-    Request[8] {
+    Request[16] {
         id: u64,
+        /// An earlier request, whose stack is to be used if it is known.
+        on_behalf_of: u64,
+    }
+    RuntimeNotes[8] {
+        /// What the thread is executing, as a `Scheduled` record named it, or 0.
+        task: u64,
     }
 }

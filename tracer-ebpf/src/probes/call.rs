@@ -57,6 +57,33 @@ impl Call {
         self.register(const { REGISTERS[INDEX] })
     }
 
+    /// For a thread that has stopped at the start of a function.
+    #[inline(always)]
+    pub fn function_arguments(self) -> [u64; 6] {
+        let fourth = self.register(Field::RegisterCx);
+        [
+            self.argument::<0>(),
+            self.argument::<1>(),
+            self.argument::<2>(),
+            fourth,
+            self.argument::<4>(),
+            self.argument::<5>(),
+        ]
+    }
+
+    /// The registers that a function has to leave as it found them.
+    #[inline(always)]
+    pub fn preserved_registers(self) -> [u64; 6] {
+        [
+            self.register(Field::RegisterBx),
+            self.register(Field::RegisterFp),
+            self.register(Field::Register12),
+            self.register(Field::Register13),
+            self.register(Field::Register14),
+            self.register(Field::Register15),
+        ]
+    }
+
     #[inline(always)]
     pub fn registers(self) -> Registers {
         Registers {

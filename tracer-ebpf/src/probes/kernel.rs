@@ -39,6 +39,12 @@ pub fn read_user<T: Pod>(address: u64) -> T {
 }
 
 #[inline(always)]
+pub fn read_user_into(words: &mut [u64], address: u64) {
+    // SAFETY: the helper writes no more than the size of `words`.
+    unsafe { bpf_probe_read_user(words.as_mut_ptr().cast(), size_of_val(words) as u32, address as *const _) };
+}
+
+#[inline(always)]
 pub fn member<T: Pod>(object: u64, field: Field) -> T {
     read(object + offset(field))
 }

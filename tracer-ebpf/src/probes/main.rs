@@ -10,6 +10,7 @@ mod mapping;
 mod maps;
 mod process;
 mod record;
+mod runtime;
 mod stack;
 mod syscall;
 mod table;
@@ -17,8 +18,11 @@ mod task;
 mod uring;
 mod watch;
 
-use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
-use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::bpf_perf_event_data;
+use aya_ebpf::helpers::generated::bpf_get_attach_cookie;
+use aya_ebpf::macros::{btf_tracepoint, perf_event, raw_tracepoint, uprobe};
+use aya_ebpf::programs::{BtfTracePointContext, PerfEventContext, ProbeContext, RawTracePointContext};
 
 use call::Call;
 use task::Task;
@@ -72,6 +76,20 @@ fn io_uring_submit_req(context: RawTracePointContext) -> i32 {
 #[raw_tracepoint(tracepoint = "io_uring_complete")]
 fn io_uring_complete(context: RawTracePointContext) -> i32 {
     uring::completed(&context);
+    0
+}
+
+#[uprobe]
+fn node_request(context: ProbeContext) -> u32 {
+    // SAFETY: the context is the one that the kernel passed.
+    runtime::node::requested(unsafe { bpf_get_attach_cookie(context.as_ptr()) });
+    0
+}
+
+#[perf_event]
+fn node_schedule(context: PerfEventContext) -> u32 {
+    // SAFETY: the context of such a program is a `bpf_perf_event_data`.
+    runtime::node::scheduled(unsafe { (*context.as_ptr().cast::<bpf_perf_event_data>()).addr });
     0
 }
 

@@ -17,6 +17,9 @@ use crate::task::Task;
 pub const PIECE: u64 = 8192;
 /// The most descriptors that one call is seen to make.
 pub const MOST_BIRTHS: usize = 1024;
+/// The most frames of one stack that a runtime takes notes on.
+pub const MOST_NOTES: usize = 256;
+const SPARE_RECORDS: u32 = 3;
 
 /// One probe can interrupt another on the same CPU, so each has a record of its own.
 #[derive(Clone, Copy)]
@@ -29,16 +32,19 @@ pub enum Probe {
     Signal,
     Submit,
     Complete,
+    Schedule,
+    FirstSpare,
 }
 
 #[map]
-static RECORDS: PerCpuArray<Record> = PerCpuArray::with_max_entries(Probe::Complete as u32 + 1, 0);
+static RECORDS: PerCpuArray<Record> = PerCpuArray::with_max_entries(Probe::FirstSpare as u32 + SPARE_RECORDS, 0);
 
 #[repr(C)]
 pub struct Record {
     pub header: Header,
     payload: [u8; 2 * PIECE as usize],
     length: u64,
+    is_taken: u64,
     pub loops: LoopState,
 }
 
@@ -53,6 +59,10 @@ pub struct LoopState {
     pub dentry: u64,
     pub birth_count: u64,
     pub births: [i32; MOST_BIRTHS],
+    pub runtime: [u32; 2],
+    pub note_count: u64,
+    pub notes: [[u64; 2]; MOST_NOTES],
+    pub candidates: [u64; 46],
 }
 
 impl Record {
@@ -61,14 +71,42 @@ impl Record {
     pub fn begin(probe: Probe, pid: u32, call: u32) -> Option<&'static mut Self> {
         // SAFETY: the kernel runs no probe twice at once on one CPU, so this is the only reference.
         let record = unsafe { &mut *RECORDS.get_ptr_mut(probe as u32)? };
-        // SAFETY: the helper has no preconditions.
-        record.header.time = unsafe { bpf_ktime_get_ns() };
-        record.header.table = Task::current().files();
-        record.header.pid = pid;
-        record.header.tid = Task::current_tid();
-        record.header.flags = 0;
-        record.header.call = call;
+        record.stamp(pid, call);
         Some(record)
+    }
+
+    /// For a uprobe, which can be preempted by another thread that then runs the same probe.
+    #[inline(always)]
+    pub fn with_spare(pid: u32, build: impl FnOnce(&mut Self)) {
+        let spares = (0..SPARE_RECORDS).filter_map(|spare| RECORDS.get_ptr_mut(Probe::FirstSpare as u32 + spare));
+        // SAFETY: a record that is not taken has no other user.
+        let Some(record) = spares.map(|record| unsafe { &mut *record }).find(|record| opaque(&record.is_taken) == 0)
+        else {
+            return count(Counter::StacksDropped);
+        };
+        record.is_taken = 1;
+        record.stamp(pid, 0);
+        build(record);
+        record.is_taken = 0;
+    }
+
+    #[inline(always)]
+    fn stamp(&mut self, pid: u32, call: u32) {
+        // SAFETY: the helper has no preconditions.
+        self.header.time = unsafe { bpf_ktime_get_ns() };
+        self.header.table = Task::current().files();
+        self.header.pid = pid;
+        self.header.tid = Task::current_tid();
+        self.header.flags = 0;
+        self.header.call = call;
+    }
+
+    /// Three words of the payload, from an aligned `offset` below `2 * PIECE`.
+    #[inline(always)]
+    pub fn words_at(&self, offset: u64) -> [u64; 3] {
+        let offset = opaque(&offset) & (2 * PIECE - 8);
+        // SAFETY: the words are aligned, and lie in the payload or the members that follow it.
+        unsafe { *(&raw const *self).byte_add(size_of::<Header>() + offset as usize).cast() }
     }
 
     /// Starts a payload. The caller sets every member of the body.

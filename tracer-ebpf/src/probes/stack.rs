@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::kernel::{member, repeat};
 use crate::maps::{EVENTS, SETTINGS, count, opaque};
 use crate::record::{PIECE, Record};
+use crate::runtime;
 use crate::task::Task;
 
 /// Enough to get from `close` to the code that called it.
@@ -29,8 +30,7 @@ pub fn capture(record: &mut Record) {
 /// Sends the innermost frames, for the records that follow.
 #[inline(always)]
 pub fn capture_briefly(record: &mut Record) {
-    record.header.flags |= flag::BRIEF_STACK;
-    copy(record, BRIEF);
+    copy(record, if runtime::is_managed(record) { STACK_LIMIT } else { BRIEF });
 }
 
 #[inline(never)]
@@ -47,8 +47,10 @@ fn copy(record: &mut Record, limit: u64) {
     record.loops.cursor = registers.sp - BELOW_SP;
     record.loops.end = registers.sp + used_bytes(registers.sp).min(limit);
     record.loops.pieces_sent = 0;
+    runtime::begin_stack(record);
     repeat(2 * (STACK_LIMIT / 4096) as u32, |_| send_next_piece(record));
     if record.loops.pieces_sent > 0 {
+        runtime::end_stack(record);
         record.header.flags |= flag::HAS_STACK;
     }
 }
@@ -89,6 +91,7 @@ fn send_next_piece(record: &mut Record) -> bool {
             return false;
         }
         record.loops.pieces_sent += 1;
+        runtime::inspect_piece(record, address, copied);
     }
     record.loops.cursor += copied.max(in_page);
     record.loops.cursor < record.loops.end

@@ -8,7 +8,7 @@ use crate::call::Call;
 use crate::maps::{count, standing_of};
 use crate::record::{Probe, Record};
 use crate::task::Task;
-use crate::{births, file, mapping, process, stack, table, watch};
+use crate::{births, file, mapping, process, runtime, stack, table, watch};
 
 pub const EBADF: i32 = 9;
 const EINTR: i32 = 4;
@@ -121,9 +121,10 @@ fn acquired(record: &mut Record, role: Role, call: Call, result: i64) {
             return;
         }
     }
+    let request = if role == Role::OpenAt { runtime::request_behind(record, call, call.argument::<1>()) } else { 0 };
     stack::capture(record);
     if result < 0 {
-        *record.body() = Failure { request: 0, errno: -result as i32, fd: -1 };
+        *record.body() = Failure { request, errno: -result as i32, fd: -1 };
         match role {
             Role::Open | Role::Exec => record.append_user_path(call.argument::<0>()),
             Role::OpenAt | Role::AddWatch => record.append_user_path(call.argument::<1>()),
@@ -133,6 +134,6 @@ fn acquired(record: &mut Record, role: Role, call: Call, result: i64) {
     } else if role == Role::AddWatch {
         watch::send_added(record, call.argument::<0>() as i32, result as i32, call.argument::<1>());
     } else {
-        births::send(record, births::copied_from(role, call), 0);
+        births::send(record, births::copied_from(role, call), request);
     }
 }

@@ -61,7 +61,9 @@ pub fn submitted(request: u64) {
             pending.argument = member(request, Field::RequestPipeFds);
         }
         stack::capture(record);
-        record.send_body(Kind::Submitted, Request { id: request });
+        // libuv passes its own request, which a uprobe has seen being made.
+        let on_behalf_of = if opcode == OPENAT { member(request, Field::RequestUserData) } else { 0 };
+        record.send_body(Kind::Submitted, Request { id: request, on_behalf_of });
     }
     // An LRU map makes room for every insertion.
     let _ = PENDING.insert([request, 0], pending, 0);

@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use super::report::{Caller, Stack};
 use crate::event::Frame;
-use crate::ledger::{Member, Site};
+use crate::ledger::{Ledger, Member, Site, SiteStack};
 
 const FRAMES_PER_CALLER: usize = 4;
 
 /// Most open first.
-pub fn stacks(site: &Site, members: &[Member]) -> Vec<Stack> {
+pub fn stacks(ledger: &Ledger, site: &Site, members: &[Member]) -> Vec<Stack> {
     let mut open = vec![0; site.stacks.len()];
     members.iter().for_each(|member| open[member.charge.stack] += 1);
-    let describe = |(counts, open): (&crate::ledger::SiteStack, u64)| Stack {
-        frames: counts.stack.frames.clone(),
-        complete: counts.stack.complete,
+    let describe = |(counts, open): (&SiteStack, u64)| Stack {
+        frames: ledger.sites.stack_of(counts).map(|stack| stack.frames.clone()).unwrap_or_default(),
+        complete: ledger.sites.stack_of(counts).is_some_and(|stack| stack.complete),
         opened: counts.opened,
         closed: counts.opened.saturating_sub(open),
         open,
@@ -26,7 +26,6 @@ pub fn stacks(site: &Site, members: &[Member]) -> Vec<Stack> {
 
 /// Groups `stacks` by the first frame in which they differ. Most open first.
 pub fn group(stacks: &[Stack]) -> Vec<Caller> {
-    let callers_of = |stack| Vec::from_iter(application_frames(stack).skip(1));
     let paths: Vec<Vec<&Frame>> = stacks.iter().map(callers_of).collect();
     let Some(first) = paths.first() else { return Vec::new() };
     let parting = (0..first.len()).find(|&depth| paths.iter().any(|path| path.get(depth) != first.get(depth)));
@@ -48,6 +47,12 @@ pub fn group(stacks: &[Stack]) -> Vec<Caller> {
     callers
 }
 
-fn application_frames(stack: &Stack) -> impl Iterator<Item = &Frame> {
-    stack.frames.iter().filter(|frame| !frame.runtime && (frame.module.is_some() || frame.function.is_some()))
+/// The frames beyond the blamed one. The application's own say most, so they alone are given if there are any.
+fn callers_of(stack: &Stack) -> Vec<&Frame> {
+    let outside_runtime = stack.frames.iter().filter(|frame| !frame.runtime).skip(1);
+    let mut callers: Vec<&Frame> = outside_runtime.filter(|frame| frame.module.is_some()).collect();
+    if callers.iter().any(|frame| frame.is_application()) {
+        callers.retain(|frame| frame.is_application());
+    }
+    callers
 }

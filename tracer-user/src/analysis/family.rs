@@ -78,7 +78,7 @@ fn chain(ledger: &Ledger, process: &Process) -> Vec<Text> {
 fn missed(ledger: &Ledger, orphan: &Process, signal: &ReceivedSignal) -> MissedSignal {
     MissedSignal {
         name: signal.name.clone(),
-        frame: ledger.sites.stack(signal.stack).and_then(|stack| stack.blamed()).cloned(),
+        frame: ledger.sites.stack(signal.stack).and_then(|stack| stack.nearest_to_application()).cloned(),
         receiver: signal.receiver.clone(),
         to_group: signal.to_group,
         reached_orphan: orphan.last_signal.as_ref().is_some_and(|own| own.at + SAME_SIGNAL > signal.at),

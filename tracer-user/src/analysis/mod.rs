@@ -1,5 +1,6 @@
 //! Ledger to `Report`: verdicts, ranking, roll-ups and forecasts. Pure, like the ledger.
 
+mod blame;
 mod bursts;
 mod callers;
 mod failures;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::event::{Ending, Excerpt, Fd, Frame, Inference, Pid, Resource, TcpState, Text};
+use crate::event::{Ending, Excerpt, Fd, Frame, Inference, Package, Pid, Resource, TcpState, Text};
 
 pub const SCHEMA: u32 = 1;
 
@@ -40,9 +40,17 @@ pub struct Site {
     pub evidence: String,
     pub frame: Option<Frame>,
     pub source: Option<Excerpt>,
+    /// Where a dependency is blamed: which, and the nearest code of the application.
+    pub package: Option<Package>,
+    pub application_frame: Option<Frame>,
+    /// That frame was found in the heap, not on a stack.
+    pub application_is_listener: bool,
+    /// The runtime made the call in a later tick than it was asked.
+    pub caller_hidden: bool,
     pub opened: u64,
     pub closed: u64,
     pub open: u64,
+    pub closed_by_collector: u64,
     pub holder: Option<Holder>,
     pub growth: Option<Growth>,
     /// The open count at evenly spaced times, the last of which is the end.

@@ -7,7 +7,7 @@ use std::hash::Hasher;
 use super::bursts::{self, PAUSE};
 use super::report::{self, Condition, Holder, Verdict};
 use super::verdict::{self, Case, Judgement, MANY};
-use super::{callers, family, holdings, replacements};
+use super::{blame, callers, family, holdings, replacements};
 use crate::event::{Pid, Resource, TcpState, Text, Time};
 use crate::ledger::{Departed, History, Ledger, Member, Process, Site, Subject};
 
@@ -136,7 +136,8 @@ fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
     in_order.sort_by_key(|member| member.charge.since);
     let holdings = holdings::summarize(in_order.iter().map(|member| &member.subject));
     let families = family::of_members(ledger, members);
-    let stacks = callers::stacks(site, members);
+    let stacks = callers::stacks(ledger, site, members);
+    let blame = blame::of(ledger, site, members);
     let process = holder.as_ref().and_then(|holder| ledger.processes.get(holder.pid));
 
     let is_suspect = share.len() as u64 >= NOTABLE
@@ -149,10 +150,15 @@ fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
         resource: site.resource,
         verdict,
         alarm,
-        notable: !alarm && verdict == Verdict::Held && is_suspect,
+        notable: !alarm && (site.collected > 0 || (verdict == Verdict::Held && is_suspect)),
         evidence,
-        frame: site.frame.clone(),
-        source: site.excerpt.clone(),
+        package: blame.frame.as_ref().and_then(|frame| frame.package.clone()),
+        frame: blame.frame,
+        source: blame.source,
+        application_frame: blame.application,
+        application_is_listener: blame.application_is_listener,
+        caller_hidden: blame.is_caller_hidden,
+        closed_by_collector: site.collected,
         opened,
         closed: opened.saturating_sub(open),
         open,

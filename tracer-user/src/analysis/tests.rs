@@ -48,7 +48,7 @@ impl Story {
 
     fn stack(&mut self, line: u32) -> Option<StackId> {
         let frames = vec![Frame { file: Some("a.c".into()), line: Some(line), ..Frame::default() }];
-        self.tell(Fact::Stack(StackId(line.into()), Box::new(Stack { frames, complete: true, excerpt: None })));
+        self.tell(Fact::Stack(StackId(line.into()), Box::new(Stack { frames, complete: true, ..Stack::default() })));
         Some(StackId(line.into()))
     }
 

@@ -12,18 +12,33 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
     let shown: Vec<&Site> = sites.iter().filter(|site| site.alarm || site.notable).collect();
     let frames = || shown.iter().filter_map(|site| site.frame.as_ref());
 
-    let without_lines: BTreeSet<_> =
-        frames().filter(|it| it.line.is_none() && !it.runtime).map(|it| &it.module).collect();
+    // The script that called an addon is answer enough.
+    let unexplained =
+        shown.iter().filter(|site| site.application_frame.is_none()).filter_map(|site| site.frame.as_ref());
+    let without_lines = unexplained.filter(|it| it.line.is_none() && !it.runtime && !it.is_script());
+    let without_lines: BTreeSet<_> = without_lines.map(|frame| &frame.module).collect();
     warnings.extend(without_lines.into_iter().map(|module| match module {
         Some(module) => format!(
             "No line numbers were found for {module}. Build it with -g, or install its debug package, and trace again."
         ),
         None => "A blamed frame lies in generated code, which has no names.".to_owned(),
     }));
-    if frames().any(|frame: &Frame| frame.runtime) {
+    if shown.iter().any(|site| site.caller_hidden) {
+        warnings.push(match ledger.has_async_stacks {
+            false => "A caller is hidden, because the runtime made the call a tick later. Trace again with --async-stacks.",
+            true => "A caller is hidden even from --async-stacks: it ran before the attach, or through a promise.",
+        }.into());
+    }
+    let is_unread = |frame: &Frame| frame.is_script() && frame.file.is_none();
+    if sites.iter().filter(|site| site.open > 0).filter_map(|site| site.frame.as_ref()).any(is_unread) {
+        warnings.push(
+            "Some JavaScript frames were gone before they could be read, as when a program exits at once.".into(),
+        );
+    }
+    if frames().any(|frame| frame.runtime && !frame.is_script()) {
         warnings.push("Where only the runtime is on a stack, the code that asked for the call is not known.".into());
     }
-    if frames().any(|frame| frame.approximate) {
+    if frames().any(|frame| frame.approximate && frame.line.is_some()) {
         warnings.push("A line marked \"approximate\" rests on a guess, so check it before you trust it.".into());
     }
     let stacks = shown.iter().flat_map(|site| &site.stacks);

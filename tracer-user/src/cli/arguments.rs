@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Exit with status 3 if a site is an alarm
     #[arg(long)]
     pub fail_on_leak: bool,
+    /// In Node, also find the callers of streams and connections, which open a tick later. Slows each tick
+    #[arg(long)]
+    pub async_stacks: bool,
     /// How to trace
     #[arg(long, value_enum, default_value_t = Backend::Auto)]
     backend: Backend,

@@ -41,7 +41,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let destination = Destination::open(arguments.output.as_deref(), caller.as_ref())?;
     let command = launch::prepare(&arguments.command, caller.as_ref())?;
     launch::raise_own_descriptor_limit();
-    let options = Options { ring_bytes: arguments.ring_bytes(), verbose: arguments.verbose };
+    let options = Options {
+        ring_bytes: arguments.ring_bytes(),
+        async_stacks: arguments.async_stacks,
+        verbose: arguments.verbose,
+    };
     let mut source = EbpfSource::attach(&arguments.pids, &options)?;
 
     announce(arguments, &source);
@@ -68,7 +72,6 @@ fn announce(arguments: &Arguments, source: &EbpfSource) {
     say(&format!("Tracing pid {pids}{until}. Reproduce the bug, then press Ctrl-C for the report."));
 }
 
-/// The probes are gone when this returns.
 fn trace(mut source: EbpfSource, arguments: &Arguments) -> Result<Ledger> {
     let deadline = arguments.duration.and_then(|duration| Instant::now().checked_add(duration));
     let end = || [deadline, signals::received().map(|signal| signal.at)].into_iter().flatten().min();

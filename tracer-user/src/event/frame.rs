@@ -15,6 +15,18 @@ pub struct Stack {
     pub complete: bool,
     /// The source of the blamed frame.
     pub excerpt: Option<Excerpt>,
+    /// Application code that the heap links to a stack which lies wholly in dependencies.
+    pub listener: Option<Frame>,
+    /// Set if the runtime made the call of its own accord.
+    pub cleanup: Option<Cleanup>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cleanup {
+    /// The garbage collector found an object that nobody had closed.
+    Collector,
+    /// The process is about to exit.
+    Shutdown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
@@ -31,6 +43,17 @@ pub struct Frame {
     pub approximate: bool,
     /// Part of libc, a standard library or the like, and so not to blame.
     pub runtime: bool,
+    /// The dependency that it lies in.
+    pub package: Option<Package>,
+    /// Tells the anonymous functions of a script apart.
+    #[serde(skip)]
+    pub function_start: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Package {
+    pub name: Text,
+    pub version: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
@@ -41,6 +64,7 @@ pub enum Language {
     Cpp,
     Rust,
     Go,
+    JavaScript,
     /// Machine code from any other language, or from one that is not known.
     #[default]
     Native,
@@ -53,14 +77,29 @@ pub struct Excerpt {
     pub newer_than_program: bool,
 }
 
+impl Frame {
+    pub fn is_script(&self) -> bool {
+        self.language == Language::JavaScript
+    }
+
+    pub fn is_application(&self) -> bool {
+        !self.runtime && self.package.is_none()
+    }
+}
+
 impl Stack {
-    /// The innermost frame outside the runtime. Failing that, the runtime's own caller of libc.
+    /// The innermost frame outside the runtime. Failing that, the most telling one within it.
     pub fn blamed(&self) -> Option<&Frame> {
         let innermost = self.frames.first()?;
-        let callers = || self.frames.iter();
-        callers()
-            .find(|frame| !frame.runtime)
-            .or_else(|| callers().find(|frame| frame.module != innermost.module))
+        let find = |is_wanted: &dyn Fn(&Frame) -> bool| self.frames.iter().find(|frame| is_wanted(frame));
+        find(&|frame| !frame.runtime)
+            .or_else(|| find(&Frame::is_script))
+            .or_else(|| find(&|frame| frame.module != innermost.module))
             .or(Some(innermost))
+    }
+
+    /// The innermost frame of the application's own, or else the blamed one.
+    pub fn nearest_to_application(&self) -> Option<&Frame> {
+        self.frames.iter().find(|frame| frame.is_application()).or_else(|| self.blamed())
     }
 }

@@ -9,7 +9,7 @@ mod text;
 use std::time::{Duration, SystemTime};
 
 pub use descriptor::{Access, Description, Fd, Kind, Protocol, Socket, TableChange, TableId, TableListing, TcpState};
-pub use frame::{Excerpt, Frame, Language, Stack, StackId};
+pub use frame::{Cleanup, Excerpt, Frame, Language, Package, Stack, StackId};
 pub use gap::Gap;
 pub use process::{Ending, FoundProcess, Inference, Pid, ProcessChange, Relation};
 pub use text::Text;
@@ -29,6 +29,7 @@ pub enum Fact {
     Began {
         backend: Text,
         clock: SystemTime,
+        async_stacks: bool,
     },
     /// Only time has passed.
     Tick,

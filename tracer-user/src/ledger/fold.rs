@@ -18,12 +18,12 @@ pub fn fold_recursion(frames: Vec<Frame>) -> Vec<Frame> {
 }
 
 fn is_same_function(one: &Frame, other: &Frame) -> bool {
-    match (&one.function, &one.module) {
-        (Some(_), _) => (&one.function, &one.file, &one.module) == (&other.function, &other.file, &other.module),
-        (None, Some(_)) => one == other,
-        // Nothing is known about it.
-        (None, None) => false,
+    if one.function.is_none() && one.function_start.is_none() {
+        // An address is all that is known of it, if that.
+        return one.offset.is_some() && one == other;
     }
+    (&one.function, one.function_start, &one.file, &one.module)
+        == (&other.function, other.function_start, &other.file, &other.module)
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ pub use processes::{Process, ReceivedSignal, State};
 pub use sites::{Departed, Member, Site, SiteStack, Subject};
 pub use table::{Origin, Table};
 
-use crate::event::{Attempt, Event, Fact, Failure, Pid, TableChange, TableId, Text, Time};
+use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Pid, TableChange, TableId, Text, Time};
 use failures::Failures;
 use processes::Processes;
 use sites::Sites;
@@ -31,6 +31,7 @@ use tables::Tables;
 #[derive(Default)]
 pub struct Ledger {
     pub backend: Text,
+    pub has_async_stacks: bool,
     began: Option<SystemTime>,
     /// The time of the latest event.
     pub now: Time,
@@ -47,7 +48,9 @@ impl Ledger {
     pub fn apply(&mut self, Event { at, fact }: Event) {
         self.now = self.now.max(at);
         match fact {
-            Fact::Began { backend, clock } => (self.backend, self.began) = (backend, Some(clock)),
+            Fact::Began { backend, clock, async_stacks } => {
+                (self.backend, self.began, self.has_async_stacks) = (backend, Some(clock), async_stacks);
+            }
             Fact::Tick => {}
             Fact::Stack(id, stack) => self.sites.define_stack(id, *stack),
             Fact::Table(table, change) => self.change_table(table, change, at),
@@ -68,6 +71,10 @@ impl Ledger {
                     process.tables.retain(|&table| !(leaves_old && table == from));
                     process.tables.insert(if is_main { 0 } else { process.tables.len() }, id);
                 }
+            }
+            // What the runtime closes on its way out is what the program had left open.
+            TableChange::Closed { stack, .. } if self.sites.cleanup(stack) == Some(Cleanup::Shutdown) => {
+                self.tables.begin_shutdown(id);
             }
             change => self.gaps.corrected_descriptors += self.tables.change(id, change, at, &mut self.sites),
         }

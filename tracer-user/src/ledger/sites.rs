@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::fold::fold_recursion;
 use super::history::{History, Lifetimes};
-use crate::event::{Description, Excerpt, Frame, Kind, Pid, Resource, Stack, StackId, Text, Time};
+use crate::event::{Cleanup, Description, Frame, Kind, Pid, Resource, Stack, StackId, Text, Time};
 
 const MOST_HEIRS: usize = 32;
 
@@ -42,8 +42,6 @@ pub enum Subject {
 #[derive(Debug)]
 pub struct Site {
     pub resource: Resource,
-    pub frame: Option<Frame>,
-    pub excerpt: Option<Excerpt>,
     /// What tells this site from the others, in any run.
     pub identity: Text,
     pub stacks: Vec<SiteStack>,
@@ -55,11 +53,14 @@ pub struct Site {
     pub departed: Option<Departed>,
     /// How many descriptors from here stayed open in other programs, by the program's name.
     pub passed_on: BTreeMap<Text, u64>,
+    /// How many of its descriptors only the garbage collector closed.
+    pub collected: u64,
 }
 
 #[derive(Debug, Default)]
 pub struct SiteStack {
-    pub stack: Arc<Stack>,
+    /// For `Sites::stack_of`. None where the stack is not known.
+    folded: Option<usize>,
     pub opened: u64,
     pub closed: u64,
     pub lifetimes: Lifetimes,
@@ -81,7 +82,7 @@ pub struct Sites {
     by_identity: FxHashMap<Text, SiteIndex>,
     /// Each distinct folded stack once.
     folded: Vec<Arc<Stack>>,
-    folded_by_frames: FxHashMap<Vec<Frame>, usize>,
+    folded_by_frames: FxHashMap<(Vec<Frame>, Option<Cleanup>), usize>,
     folded_by_id: FxHashMap<StackId, usize>,
     places: FxHashMap<(Resource, usize), (SiteIndex, usize)>,
 }
@@ -120,6 +121,7 @@ pub fn place_of(frame: &Frame) -> String {
     let text = |text: &Option<Text>| text.clone().unwrap_or_default();
     match frame.line {
         Some(line) => format!("{}:{line}:{}", text(&frame.file), frame.column.unwrap_or(0)),
+        None if frame.is_script() => format!("{}+{}", text(&frame.file), frame.function_start.unwrap_or(0)),
         None => format!("{}+{:x}", text(&frame.module), frame.offset.unwrap_or(0)),
     }
 }
@@ -133,6 +135,14 @@ impl Sites {
         self.folded_index(id).map(|index| &self.folded[index])
     }
 
+    pub fn stack_of(&self, counts: &SiteStack) -> Option<&Stack> {
+        counts.folded.map(|index| &*self.folded[index])
+    }
+
+    pub(super) fn cleanup(&self, id: Option<StackId>) -> Option<Cleanup> {
+        self.stack(id)?.cleanup
+    }
+
     pub(super) fn folded_index(&self, id: Option<StackId>) -> Option<usize> {
         self.folded_by_id.get(&id?).copied()
     }
@@ -142,10 +152,20 @@ impl Sites {
             return;
         }
         stack.frames = fold_recursion(stack.frames);
-        let index = *self.folded_by_frames.entry(stack.frames.clone()).or_insert_with(|| {
-            self.folded.push(Arc::new(stack));
-            self.folded.len() - 1
-        });
+        let certain = stack.frames.iter().map(|frame| Frame { approximate: false, ..frame.clone() }).collect();
+        let index = *self.folded_by_frames.entry((certain, stack.cleanup)).or_insert(self.folded.len());
+        match self.folded.get_mut(index).map(Arc::make_mut) {
+            None => self.folded.push(Arc::new(stack)),
+            Some(known) => {
+                // A line that has once been found for certain is certain.
+                known
+                    .frames
+                    .iter_mut()
+                    .zip(&stack.frames)
+                    .for_each(|(known, new)| known.approximate &= new.approximate);
+                known.listener = known.listener.take().or(stack.listener);
+            }
+        }
         self.folded_by_id.insert(id, index);
     }
 
@@ -180,6 +200,12 @@ impl Sites {
         site.history.fall(at);
     }
 
+    /// The program had forgotten the member, and the garbage collector has closed it.
+    pub(super) fn collect(&mut self, charge: Charge, at: Time) {
+        self.sites[charge.site.0].collected += 1;
+        self.write_off(charge, at);
+    }
+
     /// The member moves to another site, as if it had never been here.
     pub(super) fn withdraw(&mut self, charge: Charge, at: Time) {
         let site = &mut self.sites[charge.site.0];
@@ -204,14 +230,9 @@ impl Sites {
         if let Some(&place) = self.places.get(&(resource, folded)) {
             return place;
         }
-        let stack = self.folded[folded].clone();
-        let index = self.site_at(resource, &stack.blamed().map(place_of).unwrap_or_default(), at);
+        let index = self.site_at(resource, &self.folded[folded].blamed().map(place_of).unwrap_or_default(), at);
         let site = &mut self.sites[index.0];
-        // A line that one stack has found for certain is certain.
-        if site.frame.as_ref().is_none_or(|frame| frame.approximate) {
-            (site.frame, site.excerpt) = (stack.blamed().cloned(), stack.excerpt.clone());
-        }
-        site.stacks.push(SiteStack { stack, ..SiteStack::default() });
+        site.stacks.push(SiteStack { folded: Some(folded), ..SiteStack::default() });
         let place = (index, site.stacks.len() - 1);
         self.places.insert((resource, folded), place);
         place
@@ -228,8 +249,6 @@ impl Sites {
         *self.by_identity.entry(identity.clone()).or_insert_with(|| {
             self.sites.push(Site {
                 resource,
-                frame: None,
-                excerpt: None,
                 identity,
                 stacks: Vec::new(),
                 history: History::default(),
@@ -238,6 +257,7 @@ impl Sites {
                 last_kind: "",
                 departed: None,
                 passed_on: BTreeMap::new(),
+                collected: 0,
             });
             SiteIndex(self.sites.len() - 1)
         })

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::{Charge, SiteIndex, Sites, Subject};
 use super::watches::{InstanceId, Watches};
-use crate::event::{Description, Fd, Kind, Pid, StackId, TableListing, Text, Time};
+use crate::event::{Cleanup, Description, Fd, Kind, Pid, StackId, TableListing, Text, Time};
 
 /// Standard input, output and error are meant to be passed on.
 const FIRST_PRIVATE_FD: Fd = 3;
@@ -151,6 +151,9 @@ impl Table {
         self.last_closes.insert(fd, Close { at: books.at, stack });
         let Some(entry) = self.entries.remove(&fd) else { return };
         match entry.origin {
+            Origin::Opened(charge) if books.sites.cleanup(stack) == Some(Cleanup::Collector) => {
+                books.sites.collect(charge, books.at);
+            }
             Origin::Opened(charge) => books.sites.release(charge, books.at),
             Origin::OlderThanTrace => {
                 self.older_released.push((entry.description.kind.name(), books.at));

@@ -68,6 +68,11 @@ impl Tables {
         0
     }
 
+    /// The table no longer follows the real one, so a listing must not correct it.
+    pub(super) fn begin_shutdown(&mut self, id: TableId) {
+        self.tables.entry(id).and_modify(|table| table.reshaped = Time::MAX);
+    }
+
     /// Gives a thread of `pid` a copy of `from`.
     pub(super) fn unshare(
         &mut self,

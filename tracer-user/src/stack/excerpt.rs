@@ -10,7 +10,7 @@ use super::{Filesystem, Identity};
 use crate::event::{Excerpt, Frame, Text};
 
 const LARGEST_SOURCE: u64 = 64 * 1024 * 1024;
-const LONGEST_EXCERPT: usize = 160;
+pub const LONGEST_EXCERPT: usize = 160;
 
 #[derive(Default)]
 pub struct Excerpts {
@@ -43,7 +43,7 @@ fn nth_line(source: impl Read, line: u32) -> io::Result<Option<Vec<u8>>> {
 }
 
 /// Trims a line, and cuts a long one down to the part around `column`.
-fn shorten(line: &str, column: Option<u32>) -> Text {
+pub fn shorten(line: &str, column: Option<u32>) -> Text {
     let line = line.trim_start_matches('\u{feff}');
     if line.trim().chars().count() <= LONGEST_EXCERPT {
         return line.trim().into();

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
@@ -45,6 +45,11 @@ impl Filesystem {
         self.open(path).or_else(|_| Self::at(Path::new("/"))?.open(path))
     }
 
+    /// The path of a regular file, with its links followed.
+    pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        std::fs::read_link(own_path(&self.open(path)?))
+    }
+
     /// Opens a regular file through a link in `/proc`.
     pub fn open_link(link: &Path) -> io::Result<File> {
         reopen_if_regular(open(link, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?)
@@ -57,7 +62,12 @@ fn reopen_if_regular(handle: OwnedFd) -> io::Result<File> {
     if !handle.metadata()?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
+    File::open(own_path(&handle))
+}
+
+/// A path at which fdtrace finds a file that it has open, whatever has become of its name.
+pub fn own_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 impl Identity {

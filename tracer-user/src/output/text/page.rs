@@ -1,6 +1,6 @@
 //! Lines of text. All of them pass through here, so nothing from the target can steer the terminal.
 
-use crate::event::{Excerpt, Frame};
+use crate::event::{Excerpt, Frame, Package};
 use crate::output::inert;
 
 const LONGEST_FUNCTION: usize = 70;
@@ -68,17 +68,28 @@ impl<'a> Page<'a> {
     pub fn frame(&self, frame: &Frame) -> String {
         let place = match (&frame.file, frame.line, &frame.module, frame.offset) {
             (Some(file), Some(line), ..) => format!("{}:{line}", self.path(file)),
+            (Some(file), None, _, None) => format!("{} (line unknown)", self.path(file)),
             (.., Some(module), Some(offset)) => format!("{module}+{offset:#x}"),
             _ => "unknown code".to_owned(),
         };
         let function = frame.function.as_ref().map(|function| format!("{}  ", shortened(function, LONGEST_FUNCTION)));
-        format!("{}{place}{}", function.unwrap_or_default(), if frame.approximate { " (approximate)" } else { "" })
+        format!(
+            "{}{place}{}",
+            function.unwrap_or_default(),
+            if frame.approximate && (frame.line.is_some() || frame.offset.is_some()) { " (approximate)" } else { "" }
+        )
     }
 
     /// The blamed frame, with its line of source below it.
     pub fn blame(&mut self, frame: Option<&Frame>, source: Option<&Excerpt>) {
         let Some(frame) = frame else { return self.line("  The stack is not known.") };
-        self.line(&format!("  {}{}", self.frame(frame), if frame.runtime { " (in the runtime)" } else { "" }));
+        let owner = match &frame.package {
+            Some(Package { name, version: Some(version) }) => format!("    in {name} {version}"),
+            Some(Package { name, version: None }) => format!("    in {name}"),
+            None if frame.runtime => "    in the runtime".to_owned(),
+            None => String::new(),
+        };
+        self.line(&format!("  {}{owner}", self.frame(frame)));
         if let (Some(line), Some(source)) = (frame.line, source) {
             let doubt = if source.newer_than_program { "    (the file has changed since)" } else { "" };
             self.line(&format!("  {line:>5} | {}{doubt}", source.text.replace('\t', " ")));

@@ -21,12 +21,22 @@ pub fn verdict_word(verdict: Verdict) -> &'static str {
     }
 }
 
+fn label(site: &Site) -> &'static str {
+    if site.closed_by_collector > 0 && !site.alarm { "FORGOTTEN" } else { verdict_word(site.verdict) }
+}
+
 pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
     page.paragraph();
     let chart = if site.open > 0 { sparkline(&site.timeline) } else { String::new() };
-    page.labelled(verdict_word(site.verdict), &format!(" {:TITLE_WIDTH$} {chart}", title(site)));
+    page.labelled(label(site), &format!(" {:TITLE_WIDTH$} {chart}", title(site)));
     page.blame(site.frame.as_ref(), site.source.as_ref());
-    write_callers(page, site);
+    if site.caller_hidden {
+        page.line("  Its caller is hidden: see the warning about --async-stacks.");
+    }
+    match site.application_frame.as_ref().filter(|_| site.application_is_listener) {
+        Some(listener) => page.line(&format!("  nearest code of yours: {}", page.frame(listener))),
+        None => write_callers(page, site),
+    }
     if site.resource == Resource::Process {
         site.families.iter().take(page.most(FAMILIES)).for_each(|family| write_family(page, family));
     } else {
@@ -38,6 +48,10 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
     {
         let when = if holder.exited { " when it exited" } else { "" };
         page.line(&format!("  {} had {}{when}.", name(&holder.command, holder.pid), number(holder.open)));
+    }
+    if site.closed_by_collector > 0 {
+        let count = number(site.closed_by_collector);
+        page.line(&format!("  {count} closed only by the garbage collector, after the program had forgotten them."));
     }
     if let Some(each) = site.left_per_exited_child {
         page.line(&format!("  {each} left per child that exited."));
@@ -54,11 +68,12 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
 
 pub fn write_briefly(page: &mut Page<'_>, site: &Site) {
     let place = site.frame.as_ref().map(|frame| format!(", at {}", page.frame(frame)));
-    page.labelled(verdict_word(site.verdict), &format!(" {}{}", title(site), place.unwrap_or_default()));
+    page.labelled(label(site), &format!(" {}{}", title(site), place.unwrap_or_default()));
 }
 
 fn title(site: &Site) -> String {
     let amount = match &site.families[..] {
+        _ if site.closed_by_collector > 0 && !site.alarm => counted(site.closed_by_collector, "descriptor"),
         _ if site.open == 0 => format!("{} opened, all closed", number(site.opened)),
         [] => holdings::kinds(&site.holdings),
         [first, ..] => {

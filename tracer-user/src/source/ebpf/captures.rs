@@ -1,7 +1,7 @@
 //! Puts together what the probes send in pieces ahead of a record.
 
 use fdtrace_ebpf::settings::STACK_LIMIT;
-use fdtrace_ebpf::wire::StackPiece;
+use fdtrace_ebpf::wire::{RuntimeNotes, StackPiece};
 use rustc_hash::FxHashMap;
 
 use crate::event::Pid;
@@ -26,7 +26,8 @@ impl Captures {
             }
             let registers = Registers { ip: piece.registers.ip, sp: piece.registers.sp, fp: piece.registers.fp };
             let bytes = self.spare.pop().unwrap_or_default();
-            self.stacks.insert(thread, StackCopy { registers, start: piece.address, bytes });
+            self.stacks
+                .insert(thread, StackCopy { registers, start: piece.address, bytes, thread, ..StackCopy::default() });
         }
         let Some(copy) = self.stacks.get_mut(&thread) else { return };
         if let Some(offset) = piece.address.checked_sub(copy.start).filter(|&offset| offset <= 2 * STACK_LIMIT) {
@@ -36,10 +37,17 @@ impl Captures {
         }
     }
 
+    pub fn add_notes(&mut self, thread: Pid, notes: &RuntimeNotes, pairs: &[u8]) {
+        if let Some(copy) = self.stacks.get_mut(&thread) {
+            copy.task = notes.task;
+            copy.notes = pairs.chunks_exact(16).map(bytemuck::pod_read_unaligned).collect();
+        }
+    }
+
     /// Lends the thread's stack, once.
-    pub fn use_stack<T>(&mut self, thread: Pid, walk: impl FnOnce(&StackCopy) -> T) -> Option<T> {
+    pub fn use_stack<T>(&mut self, thread: Pid, walk: impl FnOnce(&mut StackCopy) -> T) -> Option<T> {
         let mut copy = self.stacks.remove(&thread)?;
-        let result = walk(&copy);
+        let result = walk(&mut copy);
         copy.bytes.clear();
         self.spare.push(copy.bytes);
         Some(result)

@@ -6,12 +6,15 @@
 mod attach;
 mod captures;
 mod decode;
+mod hooks;
 mod kernel_layout;
 mod observer;
 mod preflight;
 mod probes;
 mod reader;
 mod roster;
+mod runtimes;
+mod stacks;
 mod syscalls;
 mod table_ids;
 mod translate;
@@ -24,11 +27,12 @@ use fdtrace_ebpf::settings::standing;
 
 use super::clock::Clock;
 use super::linux::{descriptors, process};
-use crate::event::{Event, Fact, Gap, Pid, Time};
+use crate::event::{Event, Fact, Gap, Pid, Text, Time};
 use crate::stack::StackResolver;
 use observer::Observer;
 use probes::Probes;
 use reader::{Item, Reader};
+use stacks::Stacks;
 use translate::Translator;
 
 /// What the children of a target that has exited are given to follow it.
@@ -37,11 +41,11 @@ const GRACE: Duration = Duration::from_millis(200);
 pub struct Options {
     /// A power of two.
     pub ring_bytes: u32,
+    pub async_stacks: bool,
     pub verbose: bool,
 }
 
 pub struct EbpfSource {
-    // Dropped first, so that the probes never write to a ring that nobody reads.
     probes: Probes,
     reader: Reader,
     clock: Clock,
@@ -61,17 +65,19 @@ impl EbpfSource {
         targets.sort_unstable();
         targets.dedup();
         preflight::check_kernel()?;
-        let (mut probes, outlets) = Probes::load(options)?;
+        let (mut probes, outlets, runtimes) = Probes::load(options)?;
 
         let clock = Clock::start()?;
-        let mut facts = vec![Fact::Began { backend: "ebpf".into(), clock: SystemTime::now() }];
+        let mut facts =
+            vec![Fact::Began { backend: "ebpf".into(), clock: SystemTime::now(), async_stacks: options.async_stacks }];
         facts
             .extend(descriptors::inotify_limits().map(|(watches, instances)| Fact::WatchLimits { watches, instances }));
-        let mut translator = Translator::new(clock);
+        let mut translator = Translator::new(clock, Stacks::new(runtimes));
         let enrolled = attach::enrol(&targets, &mut probes, &mut translator, &mut facts)?;
         let reader = Reader::start(outlets, translator, clock)?;
         attach::list_tables(&enrolled, &mut facts);
         attach::list_orphans(&targets, &mut facts);
+        probes.hooks.settle();
 
         let opening = facts.into_iter().map(|fact| Event { at: Time::ZERO, fact }).collect();
         let (resolver, observer) = (StackResolver::default(), Observer::new(clock));
@@ -125,8 +131,8 @@ impl EbpfSource {
         if !self.observer.finish(batch.through >= end) {
             return Ok(true);
         }
-        for note in self.probes.gaps() {
-            sink(Event { at: end, fact: Fact::Gap(Gap::Other(note.into())) });
+        for note in self.probes.gaps().into_iter().map(Text::from).chain(self.resolver.take_gaps()) {
+            sink(Event { at: end, fact: Fact::Gap(Gap::Other(note)) });
         }
         sink(Event { at: end, fact: Fact::Tick });
         Ok(false)

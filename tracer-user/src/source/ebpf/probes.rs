@@ -3,15 +3,18 @@
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{HashMap, MapData, MapError, PerCpuArray, RingBuf};
-use aya::programs::{BtfTracePoint, RawTracePoint};
+use aya::programs::{BtfTracePoint, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use fdtrace_ebpf::settings::Settings;
 
+use super::hooks::Hooks;
 use super::kernel_layout::KernelTypes;
+use super::runtimes::Runtimes;
 use super::{Options, syscalls};
 use crate::event::Pid;
 
@@ -21,7 +24,8 @@ const RAW: [&str; 4] = ["sched_process_fork", "sched_process_exec", "sched_proce
 const URING: [&str; 2] = ["io_uring_submit_req", "io_uring_complete"];
 
 pub struct Probes {
-    ebpf: Ebpf,
+    ebpf: Arc<Mutex<Ebpf>>,
+    pub hooks: Hooks,
     traced: HashMap<MapData, Pid, u32>,
     misses_uring: bool,
 }
@@ -39,13 +43,13 @@ fn all_tracepoints() -> impl Iterator<Item = &'static str> {
 }
 
 impl Probes {
-    pub fn load(options: &Options) -> Result<(Self, Outlets)> {
+    pub fn load(options: &Options) -> Result<(Self, Outlets, Runtimes)> {
         let types = KernelTypes::read()?;
         let layout = types.layout()?;
         Self::load_for(&types, &layout, options).map_err(|error| explain(&error))
     }
 
-    fn load_for(types: &KernelTypes, layout: &[u32], options: &Options) -> Result<(Self, Outlets)> {
+    fn load_for(types: &KernelTypes, layout: &[u32], options: &Options) -> Result<(Self, Outlets, Runtimes)> {
         let settings = Settings {
             ring_bytes_for_stacks: u64::from(options.ring_bytes) / 4 * 3,
             pid_namespace: fs::metadata("/proc/self/ns/pid")?.ino() as u32,
@@ -71,7 +75,11 @@ impl Probes {
         let outlets = Outlets { ring: take("EVENTS")?.try_into()?, counters: take("COUNTERS")?.try_into()?, logger };
         let traced = take("TRACED")?.try_into()?;
         let misses_uring = !has_uring && types.tracepoint_arguments("io_uring_create").is_some();
-        Ok((Self { ebpf, traced, misses_uring }, outlets))
+        let runtime_settings = take("RUNTIMES")?.try_into()?;
+        let ebpf = Arc::new(Mutex::new(ebpf));
+        let hooks = Hooks::start(ebpf.clone(), options.async_stacks)?;
+        let runtimes = Runtimes::new(runtime_settings, hooks.clone());
+        Ok((Self { ebpf, hooks, traced, misses_uring }, outlets, runtimes))
     }
 
     /// Returns false if the probes have enrolled the process already, at its fork.
@@ -90,13 +98,13 @@ impl Probes {
 
     /// What the probes could not see, as sentences.
     pub fn gaps(&self) -> Vec<String> {
-        let mut gaps = Vec::new();
+        let mut gaps = self.hooks.settle();
         if self.misses_uring {
             gaps.push(
                 "This kernel lacks the io_uring tracepoints of 5.19, so opens through io_uring were not seen.".into(),
             );
         }
-        for (name, program) in self.ebpf.programs() {
+        for (name, program) in self.ebpf.lock().unwrap_or_else(PoisonError::into_inner).programs() {
             let information = program.fd().ok().map(|fd| format!("/proc/self/fdinfo/{}", fd.as_fd().as_raw_fd()));
             let information = information.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
             let misses = information.lines().find_map(|line| line.strip_prefix("recursion_misses:")).map(str::trim);
@@ -110,14 +118,20 @@ impl Probes {
     }
 }
 
+pub fn program<'a, Kind>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut Kind>
+where
+    &'a mut Kind: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    Ok(ebpf.program_mut(name).with_context(|| format!("the object has no program {name}"))?.try_into()?)
+}
+
 fn attach(ebpf: &mut Ebpf, name: &str, btf: &Btf) -> Result<()> {
-    let program = ebpf.program_mut(name).context("it is missing from the object")?;
     if TYPED.contains(&name) {
-        let program: &mut BtfTracePoint = program.try_into()?;
+        let program: &mut BtfTracePoint = program(ebpf, name)?;
         program.load(name, btf)?;
         program.attach()?;
     } else {
-        let program: &mut RawTracePoint = program.try_into()?;
+        let program: &mut RawTracePoint = program(ebpf, name)?;
         program.load()?;
         program.attach(name)?;
     }

@@ -1,6 +1,7 @@
 //! The thread that empties the ring.
 
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 use std::time::Duration;
@@ -24,7 +25,7 @@ const IDLE_MILLISECONDS: u16 = 25;
 
 pub enum Item {
     Event(Event),
-    Stack(StackId, UnresolvedStack),
+    Stack(StackId, Arc<UnresolvedStack>),
 }
 
 pub struct Batch {
@@ -71,7 +72,7 @@ impl Pump {
                 self.report_counters();
             }
             self.outlets.logger.flush();
-            if sender.send(Batch { items: std::mem::take(&mut self.translator.items), through }).is_err() {
+            if sender.send(Batch { items: self.translator.take_items(), through }).is_err() {
                 return;
             }
             if is_empty {

@@ -1,7 +1,5 @@
 //! Records to events.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -9,70 +7,63 @@ use fdtrace_ebpf::settings::Role;
 use fdtrace_ebpf::wire::{self, Kind, flag};
 use rustc_hash::FxHashMap;
 
-use super::captures::Captures;
 use super::decode::{self, Record};
 use super::reader::Item;
+use super::stacks::Stacks;
 use super::syscalls;
 use super::table_ids::TableIds;
 use crate::event::{
-    Attempt, Event, Fact, Failure, Fd, FoundProcess, Pid, ProcessChange, Protocol, Relation, StackId, TableChange,
+    Attempt, Event, Fact, Failure, Fd, FoundProcess, Gap, Pid, ProcessChange, Protocol, Relation, StackId, TableChange,
     TableId, Text, Time,
 };
 use crate::source::clock::Clock;
-use crate::source::linux::maps::{FileMapping, Modules};
 use crate::source::linux::{names, process, sockets};
-use crate::stack::{AddressSpace, Identity, StackWalker};
+use crate::stack::Identity;
 
 pub struct Translator {
     pub tables: TableIds,
-    /// The output so far.
-    pub items: Vec<Item>,
+    items: Vec<Item>,
     /// The time of the record in hand.
     pub at: Time,
     clock: Clock,
     processes: FxHashMap<Pid, Followed>,
-    modules: Modules,
-    captures: Captures,
-    walker: StackWalker,
+    stacks: Stacks,
 }
 
 struct Followed {
     table: TableId,
-    space: AddressSpace,
-    /// For the further records of one call, such as a pipe's second end: its thread, time and stack.
-    latest_stacks: FxHashMap<Pid, (u64, StackId)>,
-    /// The stacks that submitted io_uring requests.
-    requests: FxHashMap<u64, Option<StackId>>,
     /// Its children by the pids that it knows them by, where it is in another pid namespace.
     children_inside: FxHashMap<Pid, Pid>,
 }
 
 impl Followed {
-    fn new(table: TableId, space: AddressSpace) -> Self {
-        let (latest_stacks, requests, children_inside) = Default::default();
-        Self { table, space, latest_stacks, requests, children_inside }
+    fn new(table: TableId) -> Self {
+        Self { table, children_inside: FxHashMap::default() }
     }
 }
 
 impl Translator {
-    pub fn new(clock: Clock) -> Self {
-        let (tables, processes, modules, captures, walker) = Default::default();
-        Self { tables, items: Vec::new(), at: Time::ZERO, clock, processes, modules, captures, walker }
+    pub fn new(clock: Clock, stacks: Stacks) -> Self {
+        let (tables, items, processes) = Default::default();
+        Self { tables, items, at: Time::ZERO, clock, processes, stacks }
     }
 
     /// Starts to follow a process whose fork was not seen.
     pub fn follow(&mut self, pid: Pid, table: TableId) {
-        let space = self.modules.read_address_space(pid).unwrap_or_default();
-        self.processes.insert(pid, Followed::new(table, space));
+        self.processes.insert(pid, Followed::new(table));
+        self.stacks.read_process(pid);
     }
 
     /// A lost record may have been an exec or a `dlopen`.
     pub fn recover_from_loss(&mut self) {
-        for (&pid, process) in &mut self.processes {
-            if let Some(space) = self.modules.read_address_space(pid) {
-                process.space = space;
-            }
+        self.processes.keys().for_each(|&pid| self.stacks.read_process(pid));
+    }
+
+    pub fn take_items(&mut self) -> Vec<Item> {
+        for gap in self.stacks.take_gaps() {
+            self.emit(Fact::Gap(Gap::Other(gap)));
         }
+        std::mem::take(&mut self.items)
     }
 
     pub fn emit(&mut self, fact: Fact) {
@@ -84,10 +75,12 @@ impl Translator {
         let record = Record::parse(bytes)?;
         let wire::Header { pid, tid, .. } = record.header;
         self.at = self.clock.time_of_stamp(record.header.time);
+        let captures = &mut self.stacks.captures;
         match record.kind {
-            Kind::StackPiece => record.body().map(|(piece, tail)| self.captures.add_stack_piece(tid, &piece, tail)),
+            Kind::RuntimeNotes => record.body().map(|(notes, tail)| captures.add_notes(tid, &notes, tail)),
+            Kind::StackPiece => record.body().map(|(piece, tail)| captures.add_stack_piece(tid, &piece, tail)),
             Kind::OpenBitsPiece | Kind::WatchesPiece => {
-                record.body().map(|(wire::Piece { index }, tail)| self.captures.add_list_piece(tid, index, tail))
+                record.body().map(|(wire::Piece { index }, tail)| captures.add_list_piece(tid, index, tail))
             }
             Kind::Forked if pid == std::process::id() => record.body().map(|(fork, _)| self.launched(&fork)),
             _ => {
@@ -101,7 +94,7 @@ impl Translator {
 
     fn translate_event(&mut self, record: &Record<'_>) -> Option<()> {
         let wire::Header { pid, tid, table: address, .. } = record.header;
-        let stack = self.stack_of(record);
+        let stack = self.stacks.walk(record, self.at, &mut self.items);
         if record.kind == Kind::TableUnshared {
             return self.unshared(record);
         }
@@ -143,7 +136,7 @@ impl Translator {
             Kind::Forked => self.forked(record, table, stack)?,
             Kind::Executed => self.executed(record, table)?,
             Kind::Exited => self.exited(record)?,
-            Kind::Mapped => self.mapped(record)?,
+            Kind::Mapped => self.stacks.mapped(record)?,
             Kind::Reaped => {
                 let (wire::Reap { child, is_our_namespace }, _) = record.body()?;
                 let inside = &self.processes.get(&pid)?.children_inside;
@@ -158,40 +151,18 @@ impl Translator {
                     ProcessChange::Signalled { signal: names::signal(number as i32), to_group: to_group != 0, stack };
                 self.emit(Fact::Process(receiver, change));
             }
-            Kind::Submitted => {
-                let (wire::Request { id }, _) = record.body()?;
-                self.processes.get_mut(&pid)?.requests.insert(id, stack);
-            }
+            Kind::Submitted => self.stacks.submitted(record, stack)?,
+            Kind::Scheduled => {}
             _ => return None,
         }
         Some(())
     }
 
-    fn stack_of(&mut self, record: &Record<'_>) -> Option<StackId> {
-        const MOST_THREADS: usize = 1024;
-        let wire::Header { pid, tid, time, .. } = record.header;
-        let process = self.processes.get_mut(&pid).filter(|_| record.has(flag::HAS_STACK))?;
-        let Some((id, new)) = self.captures.use_stack(tid, |copy| self.walker.walk(copy, &process.space)) else {
-            return process.latest_stacks.get(&tid).filter(|latest| latest.0 == time).map(|latest| latest.1);
-        };
-        self.items.extend(new.map(|stack| Item::Stack(id, stack)));
-        if process.latest_stacks.len() >= MOST_THREADS {
-            process.latest_stacks.retain(|_, latest| time.saturating_sub(latest.0) < 1_000_000_000);
-        }
-        process.latest_stacks.insert(tid, (time, id));
-        Some(id)
-    }
-
-    /// The stack that submitted `request`, if the record is an io_uring completion.
-    fn blame(&self, record: &Record<'_>, request: u64, own: Option<StackId>) -> Option<StackId> {
-        if request == 0 { own } else { *self.processes.get(&record.header.pid)?.requests.get(&request)? }
-    }
-
     fn list_of(&mut self, record: &Record<'_>) -> Option<Vec<u8>> {
-        self.captures.take_list(record.header.tid).filter(|_| record.has(flag::HAS_PIECES))
+        self.stacks.captures.take_list(record.header.tid).filter(|_| record.has(flag::HAS_PIECES))
     }
 
-    fn file(&self, record: &Record<'_>, stack: Option<StackId>) -> Option<TableChange> {
+    fn file(&mut self, record: &Record<'_>, stack: Option<StackId>) -> Option<TableChange> {
         let (file, tail): (wire::File, _) = record.body()?;
         let is_accepted = file.socket.family != 0 && syscalls::role(record.header.call) == Role::Accept;
         let mut description = record.description(&file, tail, is_accepted);
@@ -206,7 +177,7 @@ impl Translator {
         Some(match record.kind {
             Kind::Opened => {
                 let copy_of = Some(file.copy_of).filter(|&fd| fd >= 0);
-                TableChange::Opened { fd, description, copy_of, stack: self.blame(record, file.request, stack) }
+                TableChange::Opened { fd, description, copy_of, stack: self.stacks.blame(record, file.request, stack) }
             }
             Kind::Held => TableChange::Found { fd, description },
             _ => TableChange::Described { fd, description },
@@ -223,7 +194,8 @@ impl Translator {
                 Attempt::Acquire { resource: syscalls::resource(role), path }
             }
         };
-        let (call, errno, stack) = (syscalls::name(call), names::errno(errno), self.blame(record, request, stack));
+        let (call, errno, stack) =
+            (syscalls::name(call), names::errno(errno), self.stacks.blame(record, request, stack));
         self.emit(Fact::Failed(Box::new(Failure { pid, call, errno, stack, attempt })));
         Some(())
     }
@@ -266,8 +238,8 @@ impl Translator {
         if fork.child_inside != u64::from(fork.child) {
             spawner.children_inside.insert(fork.child_inside as Pid, fork.child);
         }
-        let child = Followed::new(table, spawner.space.clone());
-        self.processes.insert(fork.child, child);
+        self.processes.insert(fork.child, Followed::new(table));
+        self.stacks.forked(pid, fork.child);
         self.emit(Fact::Process(
             fork.child,
             ProcessChange::Spawned { spawner: pid, parent: fork.parent, table, stack },
@@ -277,7 +249,7 @@ impl Translator {
 
     fn launched(&mut self, fork: &wire::Fork) {
         let table = self.tables.create(fork.child_table);
-        self.processes.insert(fork.child, Followed::new(table, AddressSpace::default()));
+        self.processes.insert(fork.child, Followed::new(table));
         self.emit_found(fork.child, unread_process(Some(fork.parent), Relation::Target, table));
     }
 
@@ -295,10 +267,8 @@ impl Translator {
 
     fn executed(&mut self, record: &Record<'_>, table: TableId) -> Option<()> {
         let (wire::Exec { uid, gid }, arguments) = record.body()?;
-        self.processes.get_mut(&record.header.pid).map(|process| {
-            let children_inside = std::mem::take(&mut process.children_inside);
-            *process = Followed { children_inside, ..Followed::new(table, AddressSpace::new(Identity { uid, gid })) };
-        })?;
+        self.processes.get_mut(&record.header.pid)?.table = table;
+        self.stacks.executed(record.header.pid, Identity { uid, gid });
         self.narrow(record, table);
         let command = Text::from_arguments(arguments);
         self.emit(Fact::Process(record.header.pid, ProcessChange::Executed { command, table }));
@@ -309,27 +279,12 @@ impl Translator {
         let (wire::Exit { descriptor_limit, status, reaps_itself }, _) = record.body()?;
         let pid = record.header.pid;
         self.processes.remove(&pid);
+        self.stacks.exited(pid);
         self.tables.forget(record.header.table);
         self.emit(Fact::Process(pid, ProcessChange::Limit(descriptor_limit)));
         self.emit(Fact::Process(pid, ProcessChange::Exited(names::ending(status as i32))));
         if reaps_itself != 0 {
             self.emit(Fact::Process(pid, ProcessChange::Reaped));
-        }
-        Some(())
-    }
-
-    fn mapped(&mut self, record: &Record<'_>) -> Option<()> {
-        let (wire::Mapping { start, end, offset, inode, device }, tail) = record.body()?;
-        let space = &mut self.processes.get_mut(&record.header.pid)?.space;
-        if inode == 0 {
-            space.unmap(&(start..end));
-        } else {
-            let path = OsString::from_vec(record.path(tail)).into();
-            self.modules.map(
-                space,
-                record.header.tid,
-                FileMapping { addresses: start..end, offset, inode, device, path },
-            );
         }
         Some(())
     }

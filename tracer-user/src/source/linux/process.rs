@@ -1,6 +1,8 @@
 //! One process, as `/proc` shows it.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +12,7 @@ use procfs::FromRead;
 use procfs::process::{LimitValue, Limits, Stat, StatFlags};
 
 use crate::event::{FoundProcess, Pid, ProcessChange, Relation, TableId, Text};
-use crate::stack::Identity;
+use crate::stack::{Identity, Invocation};
 
 const LONGEST_COMMAND: usize = 1024;
 
@@ -76,14 +78,37 @@ pub fn identity(pid: Pid) -> Identity {
     Identity { uid: effective("Uid:"), gid: effective("Gid:") }
 }
 
-pub fn found(pid: Pid, relation: Relation, table: Option<TableId>) -> Option<FoundProcess> {
-    let stat = stat(pid)?;
+fn started(stat: &Stat) -> Option<SystemTime> {
     let since_boot = Duration::from_millis(stat.starttime * 1000 / procfs::ticks_per_second());
     let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
+    Some(SystemTime::now() - uptime.saturating_sub(since_boot))
+}
+
+pub fn invocation(pid: Pid) -> Option<Invocation> {
+    let arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let arguments = arguments.split(|&byte| byte == 0).take(64).map(|word| OsStr::from_bytes(word).into()).collect();
+    // The start is rounded down to a clock tick.
+    let started = started(&stat(pid)?)? + Duration::from_millis(1000 / procfs::ticks_per_second());
+    Some(Invocation { arguments, working_directory: fs::read_link(format!("/proc/{pid}/cwd")).ok()?, started })
+}
+
+/// Where to read `size` bytes that hold a thread's outer frames. None while it is running.
+pub fn outer_stack(pid: Pid, thread: Pid, size: u64) -> Option<u64> {
+    if thread == pid {
+        return stat(pid)?.startstack.checked_sub(size);
+    }
+    // The last two fields are the stack pointer and the instruction pointer.
+    let call = fs::read_to_string(format!("/proc/{pid}/task/{thread}/syscall")).ok()?;
+    u64::from_str_radix(call.split_whitespace().nth_back(1)?.strip_prefix("0x")?, 16).ok()
+}
+
+pub fn found(pid: Pid, relation: Relation, table: Option<TableId>) -> Option<FoundProcess> {
+    let stat = stat(pid)?;
+    let started = started(&stat)?;
     Some(FoundProcess {
         parent: Some(stat.ppid as Pid).filter(|&parent| parent != 0),
         command: command(pid).unwrap_or_else(|| stat.comm.into()),
-        started: SystemTime::now() - uptime.saturating_sub(since_boot),
+        started,
         relation,
         table,
         is_zombie: table.is_none() && live_thread(pid).is_none(),

@@ -53,6 +53,10 @@ impl AddressSpace {
         Arc::make_mut(&mut self.mappings).splice(first..end, remains);
     }
 
+    pub fn modules(&self) -> impl Iterator<Item = &Arc<Module>> {
+        self.mappings.iter().map(|mapping| &mapping.module)
+    }
+
     /// The module at `address`, and the link-time address within it.
     pub fn find(&self, address: u64) -> Option<(&Arc<Module>, u64)> {
         let index = self.mappings.partition_point(|mapping| mapping.addresses.end <= address);

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 
-use object::read::elf::{ElfFile64, ProgramHeader, Sym};
+use object::read::elf::{ElfFile64, ProgramHeader, Sym, SymbolTable};
 use object::{CompressionFormat, LittleEndian, Object, ObjectSection, elf};
 
 use super::bytes::Bytes;
@@ -24,7 +24,6 @@ pub struct Section {
 pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub addresses: Range<u64>,
-    pub is_function: bool,
 }
 
 impl Elf {
@@ -73,18 +72,53 @@ impl Elf {
         Some(segment.p_vaddr(LittleEndian).wrapping_sub(segment.p_offset(LittleEndian)))
     }
 
-    /// The defined symbols of both tables.
-    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
-        let tables = self.parsed().map(|parsed| [*parsed.elf_dynamic_symbol_table(), *parsed.elf_symbol_table()]);
-        tables.into_iter().flatten().flat_map(|table| {
-            table.iter().filter(|symbol| !symbol.is_undefined(LittleEndian)).filter_map(move |symbol| {
-                let start = symbol.st_value(LittleEndian);
-                Some(Symbol {
-                    name: symbol.name(LittleEndian, table.strings()).ok()?,
-                    addresses: start..start.checked_add(symbol.st_size(LittleEndian))?,
-                    is_function: symbol.st_type() == elf::STT_FUNC,
-                })
-            })
+    /// The file offset of a link-time address.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let parsed = self.parsed()?;
+        let mut loaded = parsed.elf_program_headers().iter().filter(|it| it.p_type(LittleEndian) == elf::PT_LOAD);
+        loaded.find_map(|segment| {
+            let (start, size) = segment.file_range(LittleEndian);
+            start.checked_add(address.checked_sub(segment.p_vaddr(LittleEndian)).filter(|&within| within < size)?)
         })
     }
+
+    /// What the file holds for a link-time address.
+    pub fn bytes_at(&self, address: u64, length: u64) -> Option<&[u8]> {
+        self.bytes.get(self.offset_of(address)? as usize..)?.get(..length as usize)
+    }
+
+    /// The table of exports, which stripping leaves, and then the full one.
+    fn tables(&self) -> impl Iterator<Item = Table<'_>> {
+        self.parsed().into_iter().flat_map(|parsed| [*parsed.elf_dynamic_symbol_table(), *parsed.elf_symbol_table()])
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.tables().flat_map(defined_symbols)
+    }
+
+    pub fn exported_symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.tables().take(1).flat_map(defined_symbols)
+    }
+
+    /// Only a symbol that spans the address counts: the nearest one before it would be a wrong name.
+    pub fn function_at(&self, address: u64) -> Option<&[u8]> {
+        self.tables().find_map(|table| {
+            let aliases = table.iter().filter(|symbol| {
+                let within = address.checked_sub(symbol.st_value(LittleEndian));
+                symbol.st_type() == elf::STT_FUNC && within.is_some_and(|within| within < symbol.st_size(LittleEndian))
+            });
+            let names = aliases.filter_map(|symbol| symbol.name(LittleEndian, table.strings()).ok());
+            names.min_by_key(|name| name.starts_with(b"_"))
+        })
+    }
+}
+
+type Table<'a> = SymbolTable<'a, elf::FileHeader64<LittleEndian>>;
+
+fn defined_symbols(table: Table<'_>) -> impl Iterator<Item = Symbol<'_>> {
+    table.iter().filter(|symbol| !symbol.is_undefined(LittleEndian)).filter_map(move |symbol| {
+        let start = symbol.st_value(LittleEndian);
+        let addresses = start..start.checked_add(symbol.st_size(LittleEndian))?;
+        Some(Symbol { name: symbol.name(LittleEndian, table.strings()).ok()?, addresses })
+    })
 }

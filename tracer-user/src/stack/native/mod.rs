@@ -6,10 +6,12 @@ mod call_frames;
 mod debug_file;
 mod elf;
 mod module;
+mod runtime_code;
 mod symbolizer;
 mod unwind;
 
 pub use address_space::AddressSpace;
+pub use elf::Elf;
 pub use module::Module;
 pub use symbolizer::Symbolizer;
-pub use unwind::{NativeFrame, Registers, StackCopy, Unwinder};
+pub use unwind::{NativeFrame, Registers, StackCopy, Step, Unwinder};

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use super::call_frames::CallFrames;
 use super::elf::Elf;
 use crate::event::Text;
-use crate::stack::Filesystem;
+use crate::stack::filesystem::{Filesystem, own_path};
 
 #[derive(Debug)]
 pub struct Module {
@@ -57,6 +57,10 @@ impl Module {
 impl ModuleFile {
     pub fn modified(&self) -> SystemTime {
         self.when_opened.modified().unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    pub fn own_path(&self) -> PathBuf {
+        own_path(&self.file)
     }
 
     pub fn call_frames(&self) -> &CallFrames {

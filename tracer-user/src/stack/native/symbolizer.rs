@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::bytes::Reader;
 use super::elf::Elf;
+use super::runtime_code::is_runtime;
 use super::{Module, NativeFrame, debug_file};
 use crate::event::{Frame, Language, Text};
-use crate::stack::runtime_code::is_runtime;
 
 const MOST_INLINED_FRAMES: usize = 64;
 const LONGEST_NAME: usize = 1024;
@@ -69,7 +69,7 @@ impl ModuleSymbols {
         }
         if let (Some(file), Some(outermost @ Frame { function: None, .. })) = (file, frames.last_mut()) {
             outermost.function =
-                [&file.elf].into_iter().chain(&self.debug_file).find_map(|elf| symbol_at(elf, address));
+                [&file.elf].into_iter().chain(&self.debug_file).find_map(|elf| elf.function_at(address)).map(demangle);
         }
         for frame in &mut frames {
             frame.module = Some(module.name.clone());
@@ -105,12 +105,6 @@ fn read_dwarf(elf: &Elf) -> Dwarf<Reader> {
         Ok(section.map(|section| section.bytes).unwrap_or_default().reader())
     });
     dwarf
-}
-
-/// Only a symbol that spans the address counts: the nearest one before it would be a wrong name.
-fn symbol_at(elf: &Elf, address: u64) -> Option<Text> {
-    let aliases = elf.symbols().filter(|symbol| symbol.is_function && symbol.addresses.contains(&address));
-    aliases.min_by_key(|symbol| symbol.name.starts_with(b"_")).map(|symbol| demangle(symbol.name))
 }
 
 fn demangle(name: &[u8]) -> Text {

@@ -6,9 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::call_frames::{Base, Rule, Value};
 use super::{AddressSpace, Module};
+use crate::event::{Pid, Time};
 
-/// With direct recursion left out.
-const MOST_FRAMES: usize = 1024;
 const REMEMBERED_RULES: usize = 200_000;
 const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
 
@@ -19,13 +18,20 @@ pub struct Registers {
     pub fp: u64,
 }
 
-/// A thread's registers in a system call, and the top of its stack.
+/// A thread's registers, and the top of its stack.
 #[derive(Debug, Default)]
 pub struct StackCopy {
     pub registers: Registers,
     /// The address of the first byte.
     pub start: u64,
     pub bytes: Vec<u8>,
+    pub thread: Pid,
+    pub at: Time,
+    /// The thread was stopped at an instruction of its own, not in a system call.
+    pub is_outside_call: bool,
+    /// What a runtime's probe noted, in ascending order, and the task that the thread was executing.
+    pub notes: Vec<[u64; 2]>,
+    pub task: u64,
 }
 
 impl StackCopy {
@@ -45,6 +51,9 @@ pub struct Step<'a> {
     /// With the link-time address of the call. None for code that lies in no file.
     place: Option<(&'a Arc<Module>, u64)>,
     is_guess: bool,
+    pub registers: Registers,
+    /// The code of a language runtime's own compiler, which keeps frame pointers.
+    pub is_generated: bool,
 }
 
 #[derive(Debug)]
@@ -56,6 +65,10 @@ pub struct NativeFrame {
 }
 
 impl Step<'_> {
+    pub fn is_in_file(&self) -> bool {
+        self.place.is_some()
+    }
+
     /// The same for the same frame in any process.
     pub fn key(&self) -> [u64; 2] {
         let (module, address) = self.place.map_or((0, 0), |(module, address)| (module.id, address));
@@ -74,22 +87,31 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
-    /// Visits the frames, innermost first, and returns whether they reach the start of the thread.
-    pub fn unwind<'a>(&mut self, copy: &StackCopy, space: &'a AddressSpace, mut visit: impl FnMut(Step<'a>)) -> bool {
+    /// Visits the frames, innermost first, for as long as `visit` returns true. Returns whether they
+    /// reach the start of the thread. `engine` is the id of the module that holds a language runtime.
+    pub fn unwind<'a>(
+        &mut self,
+        copy: &StackCopy,
+        space: &'a AddressSpace,
+        engine: Option<u64>,
+        mut visit: impl FnMut(Step<'a>) -> bool,
+    ) -> bool {
         let mut registers = copy.registers;
         // glibc's `clone` ends its unwind information just before the system call instruction.
-        let mut inside_call = registers.ip.wrapping_sub(SYSCALL_INSTRUCTION_BYTES + 1);
-        let (mut is_innermost, mut is_guess, mut previous, mut visited) = (true, false, None, 0);
+        let mut inside_call =
+            registers.ip.wrapping_sub(if copy.is_outside_call { 0 } else { SYSCALL_INSTRUCTION_BYTES + 1 });
+        let (mut is_innermost, mut is_guess) = (true, false);
         // Each step moves up the copy, so the loop ends with it.
-        while visited < MOST_FRAMES {
-            let step = Step { place: space.find(inside_call), is_guess };
-            if previous.replace(step.key()) != Some(step.key()) {
-                visit(step);
-                visited += 1;
+        loop {
+            let place = space.find(inside_call);
+            let mut rule = place.map_or(Rule::Unknown, |(module, address)| self.rule_at(module, address));
+            let has_no_rule = matches!(rule, Rule::Unknown);
+            let is_generated = has_no_rule && engine.is_some_and(|id| place.is_none_or(|(module, _)| module.id == id));
+            if !visit(Step { place, is_guess, registers, is_generated }) {
+                return false;
             }
-            let mut rule = step.place.map_or(Rule::Unknown, |(module, address)| self.rule_at(module, address));
-            if matches!(rule, Rule::Unknown) {
-                (rule, is_guess) = (Rule::FRAME_POINTER, true);
+            if has_no_rule {
+                (rule, is_guess) = (Rule::FRAME_POINTER, is_guess || !is_generated);
             }
             let Rule::Caller { cfa, return_address, frame_pointer, is_signal_frame } = rule else { return true };
             let caller = || {
@@ -106,7 +128,6 @@ impl Unwinder {
             }
             inside_call = registers.ip - u64::from(!is_signal_frame);
         }
-        false
     }
 
     fn rule_at(&mut self, module: &Module, address: u64) -> Rule {
@@ -136,9 +157,17 @@ mod tests {
         let mut space = AddressSpace::default();
         space.map(0..0x1000, 0, Arc::new(Module::new("unreadable".into(), None)));
         let bytes = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        let copy = StackCopy { registers: Registers { ip: 0x103, sp: 0x8000, fp }, start: 0x8000, bytes };
+        let copy = StackCopy {
+            registers: Registers { ip: 0x103, sp: 0x8000, fp },
+            start: 0x8000,
+            bytes,
+            ..StackCopy::default()
+        };
         let mut frames = Vec::new();
-        let complete = Unwinder::default().unwind(&copy, &space, |step| frames.push(step.to_frame()));
+        let complete = Unwinder::default().unwind(&copy, &space, None, |step| {
+            frames.push(step.to_frame());
+            true
+        });
         (frames.iter().map(|frame| (frame.address, frame.is_guess)).collect(), complete)
     }
 

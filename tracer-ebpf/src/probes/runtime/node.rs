@@ -1,0 +1,131 @@
+//! Node.js: V8's frames, libuv's thread pool, and the ids that link one tick to the next.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
+use fdtrace_ebpf::settings::standing;
+use fdtrace_ebpf::wire::{Kind, Request, RuntimeNotes, StackPiece, flag};
+
+use crate::call::Call;
+use crate::kernel::{read_user, repeat};
+use crate::maps::{opaque, standing_of};
+use crate::record::{MOST_NOTES, Probe, Record};
+use crate::stack;
+use crate::task::Task;
+
+/// Where each watched thread keeps the async id that it is executing.
+#[map]
+static EXECUTION_IDS: LruHashMap<u32, u64> = LruHashMap::with_max_entries(4096, 0);
+
+#[inline(always)]
+fn is_heap_object(word: u64) -> bool {
+    word & 0xFFFF_8000_0000_0007 == 1 && word > 0xFFFF
+}
+
+/// Notes each JavaScript frame's `SharedFunctionInfo`, which stays put. The `JSFunction` that
+/// leads to it is young, and will have moved by the time that the reader looks.
+///
+/// A frame is known by its shape: function, context, then a frame pointer further up the stack.
+/// That needs no symbol, and a false match costs only a note that nobody asks for.
+#[inline(always)]
+pub fn note_functions(record: &mut Record, address: u64, size: u64) {
+    repeat(((size / 8) as u32).saturating_sub(2), move |index| {
+        let offset = u64::from(index) * 8;
+        let [function, context, caller] = record.words_at(size_of::<StackPiece>() as u64 + offset);
+        let frame = address + offset + 16;
+        if is_heap_object(function) && is_heap_object(context) && caller > frame && caller < record.loops.end {
+            let shared = read_user(function - 1 + u64::from(record.loops.runtime[1]));
+            let Some(note) = record.loops.notes.get_mut(opaque(&record.loops.note_count) as usize) else {
+                return false;
+            };
+            *note = [frame, shared];
+            record.loops.note_count += 1;
+        }
+        true
+    });
+}
+
+#[inline(always)]
+pub fn send_notes(record: &mut Record) {
+    // SAFETY: the value is copied at once, and any bits are a valid `u64`.
+    let execution_id = unsafe { EXECUTION_IDS.get(record.header.tid) }.copied();
+    *record.body() = RuntimeNotes { task: execution_id.map_or(0, read_user) };
+    let size = record.loops.note_count.min(MOST_NOTES as u64) * 16;
+    record.append_kernel(record.loops.notes.as_ptr() as u64, size);
+    // Without the notes the reader tries the `JSFunction`s, and marks what it cannot confirm.
+    record.try_send(Kind::RuntimeNotes);
+}
+
+/// At the start of a `uv_fs_*` function, whose callback is argument `callback_index`.
+#[inline(always)]
+pub fn requested(callback_index: u64) {
+    let [_, request, _, fourth, fifth, sixth] = Call::current().function_arguments();
+    let callback = match callback_index {
+        3 => fourth,
+        4 => fifth,
+        _ => sixth,
+    };
+    let pid = Task::current_pid();
+    // Without a callback, this thread makes the call itself.
+    if callback != 0 && standing_of(pid) == standing::TRACED {
+        Record::with_spare(pid, |record| {
+            record.header.flags |= flag::OUTSIDE_CALL;
+            stack::capture(record);
+            record.send_body(Kind::Submitted, Request { id: request, on_behalf_of: 0 });
+        });
+    }
+}
+
+/// After a write to the counter at `address`, from which each tick, timer and handle takes its id.
+#[inline(always)]
+pub fn scheduled(address: u64) {
+    /// From `kExecutionAsyncId` to `kAsyncIdCounter` in `async_id_fields`.
+    const COUNTER_OFFSET: u64 = 16;
+    let pid = Task::current_pid();
+    let Some(record) = Record::begin(Probe::Schedule, pid, 0).filter(|_| standing_of(pid) == standing::TRACED) else {
+        return;
+    };
+    // An LRU map makes room for every insertion.
+    let _ = EXECUTION_IDS.insert(record.header.tid, address - COUNTER_OFFSET, 0);
+    record.header.flags |= flag::OUTSIDE_CALL;
+    stack::capture(record);
+    // `stack::capture` has counted the gap if there is no stack.
+    if record.header.flags & flag::HAS_STACK != 0 {
+        record.send_body(Kind::Scheduled, Request { id: read_user(address), on_behalf_of: 0 });
+    }
+}
+
+/// A pool thread keeps a pointer into its `uv_fs_t` in a register that calls preserve, or, below
+/// `opendir`, has pushed it. The request is the one whose own copy of the path is being opened.
+#[inline(never)]
+pub fn request_behind(record: &mut Record, call: Call, path: u64) -> u64 {
+    const O_DIRECTORY: u64 = 0o200_000;
+    const REGISTERS: usize = 6;
+    const STACK_WORDS: usize = 40;
+    let mut count = REGISTERS;
+    record.loops.candidates[..REGISTERS].copy_from_slice(&call.preserved_registers());
+    if call.argument::<2>() & O_DIRECTORY != 0 {
+        crate::kernel::read_user_into(&mut record.loops.candidates[REGISTERS..][..STACK_WORDS], call.registers().sp);
+        count += STACK_WORDS;
+    }
+    record.loops.cursor = 0;
+    repeat(count as u32, |index| {
+        let Some(&pointer) = record.loops.candidates.get(opaque(&index) as usize) else { return false };
+        // The request itself, its `work_req`, and that one's queue.
+        for request in [pointer, pointer.wrapping_sub(336), pointer.wrapping_sub(360)] {
+            if pointer & 0xFFFF_8000_0000_0007 == 0 && pointer > 0xFFFF && is_request_for(request, path) {
+                record.loops.cursor = request;
+                return false;
+            }
+        }
+        true
+    });
+    record.loops.cursor
+}
+
+#[inline(always)]
+fn is_request_for(request: u64, path: u64) -> bool {
+    const UV_FS: u32 = 6;
+    const CALLBACK_OFFSET: u64 = 80;
+    let [callback, _result, _pointer, own_path]: [u64; 4] = read_user(request + CALLBACK_OFFSET);
+    own_path == path && callback != 0 && read_user::<u32>(request + 8) == UV_FS
+}

@@ -1,0 +1,83 @@
+//! Notices the processes that have a language runtime, and tells the probes what to capture.
+
+use std::sync::Arc;
+
+use aya::maps::{HashMap, MapData};
+use fdtrace_ebpf::settings::runtime;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::hooks::Hooks;
+use crate::event::{Pid, Text};
+use crate::source::linux::process;
+use crate::stack::{AddressSpace, Module, Runtime, RuntimeKind};
+
+const REMEMBERED_MODULES: usize = 10_000;
+
+pub struct Runtimes {
+    settings: HashMap<MapData, Pid, [u32; 2]>,
+    hooks: Hooks,
+    by_process: FxHashMap<Pid, Runtime>,
+    /// Those whose hooks lie in a module that is not mapped yet.
+    awaiting_hooks: FxHashSet<Pid>,
+    /// The ids of the modules that hold none, since every process maps libc.
+    plain_modules: FxHashSet<u64>,
+    pub gaps: Vec<Text>,
+}
+
+impl Runtimes {
+    pub fn new(settings: HashMap<MapData, Pid, [u32; 2]>, hooks: Hooks) -> Self {
+        let (by_process, awaiting_hooks, plain_modules, gaps) = Default::default();
+        Self { settings, hooks, by_process, awaiting_hooks, plain_modules, gaps }
+    }
+
+    pub fn get(&mut self, pid: Pid) -> Option<&mut Runtime> {
+        self.by_process.get_mut(&pid)
+    }
+
+    /// `pid` has new modules.
+    pub fn inspect(&mut self, pid: Pid, space: &AddressSpace) {
+        if !self.by_process.contains_key(&pid)
+            && let Some(runtime) = space.modules().find_map(|module| self.detect(pid, module, space))
+        {
+            let capture = runtime.capture();
+            let kind = match capture.kind {
+                RuntimeKind::Node => runtime::NODE,
+            };
+            // Without the entry, the decoder marks the frames that it cannot confirm.
+            let _ = self.settings.insert(pid, [kind, capture.parameter], 0);
+            self.by_process.insert(pid, runtime);
+            self.awaiting_hooks.insert(pid);
+        }
+        let hooks = self.by_process.get(&pid).filter(|_| self.awaiting_hooks.contains(&pid)).map(|it| it.hooks(space));
+        if let Some(hooks) = hooks.filter(|hooks| !hooks.is_empty()) {
+            self.awaiting_hooks.remove(&pid);
+            self.hooks.plant(pid, hooks);
+        }
+    }
+
+    fn detect(&mut self, pid: Pid, module: &Arc<Module>, space: &AddressSpace) -> Option<Runtime> {
+        if self.plain_modules.contains(&module.id) {
+            return None;
+        }
+        let gap = match Runtime::detect(module, pid, space.identity, || process::invocation(pid)) {
+            Ok(Some(runtime)) => return runtime,
+            Ok(None) => None,
+            Err(gap) => Some(gap),
+        };
+        if self.plain_modules.len() >= REMEMBERED_MODULES {
+            self.plain_modules.clear();
+        }
+        self.plain_modules.insert(module.id);
+        self.gaps.extend(gap);
+        None
+    }
+
+    /// `pid` has exited, or runs another program.
+    pub fn forget(&mut self, pid: Pid) {
+        if self.by_process.remove(&pid).is_some() {
+            self.awaiting_hooks.remove(&pid);
+            let _ = self.settings.remove(&pid);
+            self.hooks.remove(pid);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! From the records about code and stacks to the stack that an event is charged to.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use fdtrace_ebpf::wire::{self, Kind, URING_CALL, flag};
+use rustc_hash::FxHashMap;
+
+use super::captures::Captures;
+use super::decode::Record;
+use super::reader::Item;
+use super::runtimes::Runtimes;
+use crate::event::{Pid, StackId, Text, Time};
+use crate::source::linux::maps::{FileMapping, Modules};
+use crate::stack::{AddressSpace, Identity, StackWalker};
+
+const MOST_THREADS: usize = 1024;
+
+pub struct Stacks {
+    pub captures: Captures,
+    processes: FxHashMap<Pid, Code>,
+    modules: Modules,
+    runtimes: Runtimes,
+    walker: StackWalker,
+}
+
+/// The program that a process runs.
+struct Code {
+    space: AddressSpace,
+    /// Between fork and exec a child has its parent's stack, and is gone before it can be read.
+    runtime_of: Pid,
+    /// For the further records of one call, such as a pipe's second end: by thread, its time and stack.
+    latest: FxHashMap<Pid, (u64, StackId)>,
+    /// The stacks that made requests to io_uring or a thread pool.
+    requests: FxHashMap<u64, Option<StackId>>,
+}
+
+impl Code {
+    fn new(space: AddressSpace, runtime_of: Pid) -> Self {
+        Self { space, runtime_of, latest: FxHashMap::default(), requests: FxHashMap::default() }
+    }
+}
+
+impl Stacks {
+    pub fn new(runtimes: Runtimes) -> Self {
+        let (captures, processes, modules, walker) = Default::default();
+        Self { captures, processes, modules, runtimes, walker }
+    }
+
+    /// For a process whose mappings were not seen being made.
+    pub fn read_process(&mut self, pid: Pid) {
+        let code = self.processes.entry(pid).or_insert_with(|| Code::new(AddressSpace::default(), pid));
+        if let Some(space) = self.modules.read_address_space(pid) {
+            code.space = space;
+            self.runtimes.inspect(code.runtime_of, &code.space);
+        }
+    }
+
+    pub fn forked(&mut self, parent: Pid, child: Pid) {
+        let code = self.processes.get(&parent).map(|parent| Code::new(parent.space.clone(), parent.runtime_of));
+        self.processes.extend(code.map(|code| (child, code)));
+    }
+
+    pub fn executed(&mut self, pid: Pid, identity: Identity) {
+        self.runtimes.forget(pid);
+        self.processes.insert(pid, Code::new(AddressSpace::new(identity), pid));
+    }
+
+    pub fn exited(&mut self, pid: Pid) {
+        self.runtimes.forget(pid);
+        self.processes.remove(&pid);
+    }
+
+    pub fn take_gaps(&mut self) -> Vec<Text> {
+        std::mem::take(&mut self.runtimes.gaps)
+    }
+
+    pub fn mapped(&mut self, record: &Record<'_>) -> Option<()> {
+        let (wire::Mapping { start, end, offset, inode, device }, tail) = record.body()?;
+        let wire::Header { pid, tid, .. } = record.header;
+        let code = self.processes.get_mut(&pid)?;
+        if inode == 0 {
+            code.space.unmap(&(start..end));
+            return Some(());
+        }
+        let path = OsString::from_vec(record.path(tail)).into();
+        self.modules.map(&mut code.space, tid, FileMapping { addresses: start..end, offset, inode, device, path });
+        if code.runtime_of == pid {
+            self.runtimes.inspect(pid, &code.space);
+        }
+        Some(())
+    }
+
+    /// The record's own stack. If that is new, it is added to `items`.
+    pub fn walk(&mut self, record: &Record<'_>, at: Time, items: &mut Vec<Item>) -> Option<StackId> {
+        let wire::Header { pid, tid, time, .. } = record.header;
+        let code = self.processes.get_mut(&pid).filter(|_| record.has(flag::HAS_STACK))?;
+        let mut runtime = self.runtimes.get(code.runtime_of);
+        let walked = self.captures.use_stack(tid, |copy| {
+            (copy.at, copy.is_outside_call) = (at, record.has(flag::OUTSIDE_CALL));
+            if record.kind == Kind::Scheduled {
+                let (wire::Request { id, .. }, _) = record.body()?;
+                self.walker.schedule(id, copy, &code.space, runtime.as_deref_mut()?);
+                return None;
+            }
+            Some(self.walker.walk(copy, &code.space, runtime.as_deref_mut()))
+        });
+        let gaps = runtime.map(|runtime| runtime.take_gaps());
+        self.runtimes.gaps.extend(gaps.into_iter().flatten());
+        let Some((id, new)) = walked.flatten() else {
+            return code.latest.get(&tid).filter(|latest| latest.0 == time).map(|latest| latest.1);
+        };
+        items.extend(new.map(|stack| Item::Stack(id, stack)));
+        if code.latest.len() >= MOST_THREADS {
+            code.latest.retain(|_, latest| time.saturating_sub(latest.0) < 1_000_000_000);
+        }
+        code.latest.insert(tid, (time, id));
+        Some(id)
+    }
+
+    pub fn submitted(&mut self, record: &Record<'_>, own: Option<StackId>) -> Option<()> {
+        let (wire::Request { id, on_behalf_of }, _) = record.body()?;
+        let requests = &mut self.processes.get_mut(&record.header.pid)?.requests;
+        let stack = requests.remove(&on_behalf_of).flatten().or(own);
+        requests.insert(id, stack);
+        Some(())
+    }
+
+    /// The stack that made `request`, or else the record's `own`.
+    pub fn blame(&mut self, record: &Record<'_>, request: u64, own: Option<StackId>) -> Option<StackId> {
+        let Some(code) = self.processes.get_mut(&record.header.pid).filter(|_| request != 0) else { return own };
+        // One of io_uring's can complete many times. A pool's is used once, and then its address is reused.
+        let is_uring = record.header.call >= URING_CALL;
+        if is_uring { code.requests.get(&request).copied() } else { code.requests.remove(&request) }.flatten().or(own)
+    }
+}

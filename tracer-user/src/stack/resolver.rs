@@ -1,0 +1,85 @@
+//! Finds the functions, files and lines of a walked stack.
+
+use super::excerpt::Excerpts;
+use super::native::{NativeFrame, Symbolizer};
+use super::runtime::{Program, ScriptResolver};
+use super::walker::{UnresolvedFrame, UnresolvedStack};
+use crate::event::{Excerpt, Frame, Stack, Text};
+
+#[derive(Default)]
+pub struct StackResolver {
+    symbolizer: Symbolizer,
+    scripts: ScriptResolver,
+    excerpts: Excerpts,
+}
+
+impl StackResolver {
+    pub fn resolve(&mut self, unresolved: &UnresolvedStack) -> Stack {
+        let mut stack = Stack { complete: unresolved.complete, ..Stack::default() };
+        for part in std::iter::successors(Some(unresolved), |part| part.scheduler.as_deref()) {
+            self.append(part, &mut stack);
+        }
+        if let (Some(listener), Some(program)) = (&unresolved.listener, &unresolved.program) {
+            // Nothing shows that it made the call.
+            stack.listener = Some(Frame { approximate: true, ..self.scripts.resolve(listener, program).0 });
+        }
+        stack
+    }
+
+    /// What could not be read, as sentences.
+    pub fn take_gaps(&mut self) -> Vec<Text> {
+        self.scripts.take_gaps()
+    }
+
+    fn append(&mut self, part: &UnresolvedStack, stack: &mut Stack) {
+        let has_scripts = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Script(_)));
+        let mut is_innermost = stack.frames.is_empty();
+        let mut own_functions = Vec::new();
+        for frame in &part.frames {
+            match (frame, &part.program) {
+                (UnresolvedFrame::Script(frame), Some(program)) => {
+                    let (frame, excerpt) = self.scripts.resolve(frame, program);
+                    is_innermost = false;
+                    push(stack, frame, |_| excerpt);
+                }
+                (UnresolvedFrame::Script(_), None) => {}
+                (UnresolvedFrame::Native(native), program) => {
+                    for frame in self.native_frames(native, program.as_deref()) {
+                        own_functions.extend(frame.function.clone().filter(|_| frame.runtime));
+                        // The engine's frames around a script's differ with how that was compiled.
+                        let is_glue = |program: &Program| frame.runtime && (!is_innermost || program.is_glue(&frame));
+                        if !(has_scripts && program.as_deref().is_some_and(is_glue)) {
+                            push(stack, frame, |frame| self.excerpt(frame, native, part));
+                        }
+                    }
+                }
+            }
+        }
+        stack.cleanup = stack.cleanup.or(part.program.as_ref().and_then(|program| program.cleanup(&own_functions)));
+    }
+
+    fn native_frames(&mut self, native: &NativeFrame, program: Option<&Program>) -> Vec<Frame> {
+        let mut frames = self.symbolizer.frames(native);
+        if let (Some(program), Some(module)) = (program, &native.module) {
+            for frame in &mut frames {
+                frame.runtime |= program.is_own(module);
+                frame.package =
+                    self.scripts.package_of(&module.path.to_string_lossy(), program).filter(|_| !frame.runtime);
+            }
+        }
+        frames
+    }
+
+    fn excerpt(&mut self, frame: &Frame, native: &NativeFrame, stack: &UnresolvedStack) -> Option<Excerpt> {
+        let file = native.module.as_ref()?.file()?;
+        self.excerpts.read(frame, &file.filesystem, stack.identity, file.modified())
+    }
+}
+
+/// Asks for the excerpt only if this is the frame to blame.
+fn push(stack: &mut Stack, frame: Frame, excerpt: impl FnOnce(&Frame) -> Option<Excerpt>) {
+    if !frame.runtime && stack.frames.iter().all(|inner| inner.runtime) {
+        stack.excerpt = excerpt(&frame);
+    }
+    stack.frames.push(frame);
+}

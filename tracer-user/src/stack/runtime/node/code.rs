@@ -1,0 +1,122 @@
+//! Machine code that V8 has compiled, and the calls that it stands for.
+
+use super::function::Function;
+use super::heap::{Heap, Object, is_pointer};
+use super::positions::{Position, bytecode_offset_at, position_at};
+
+/// How far before an address the start of its code is looked for.
+const LARGEST_CODE: u64 = 1 << 20;
+const PAGE: u64 = 4096;
+const MOST_INLINED: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    Baseline,
+    Maglev,
+    Turbofan,
+    /// A stub, a regular expression, or a copy of the interpreter's entry.
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Code {
+    object: Object,
+    pub tier: Tier,
+    start: u64,
+}
+
+/// A function that is running, and where in its script, if that is known.
+pub struct Activation {
+    pub function: Function,
+    pub offset: Option<u32>,
+}
+
+impl Code {
+    /// Scans back to the header of the `InstructionStream`: a map, then the `Code` that owns it.
+    pub fn containing(heap: &Heap, address: u64) -> Option<Self> {
+        let layout = &heap.layout;
+        for page in (address.saturating_sub(LARGEST_CODE) / PAGE..=address / PAGE).rev().map(|page| page * PAGE) {
+            let words = heap.memory.words(page, PAGE as usize / 8 + 1);
+            if words.is_empty() {
+                return None;
+            }
+            for (index, pair) in words.windows(2).enumerate().rev() {
+                let start = page + index as u64 * 8 + layout.stream_header;
+                if start <= address
+                    && is_pointer(pair[0])
+                    && let Some(object) = heap.object_of(layout.types.code, pair[1])
+                    && heap.word(object, layout.code_start) == Some(start)
+                {
+                    return Self::read(heap, object, start, address);
+                }
+            }
+        }
+        None
+    }
+
+    fn read(heap: &Heap, object: Object, start: u64, address: u64) -> Option<Self> {
+        const KIND_MASK: u32 = 15;
+        let half_word = |offset| heap.memory.half_word(object.address + offset);
+        let kind = u64::from(half_word(heap.layout.code_flags)? & KIND_MASK);
+        let tier = match kind.checked_sub(heap.layout.baseline_kind) {
+            Some(0) => Tier::Baseline,
+            Some(1) => Tier::Maglev,
+            Some(2) => Tier::Turbofan,
+            _ => Tier::Other,
+        };
+        (address - start <= half_word(heap.layout.code_size)?.into()).then_some(Self { object, tier, start })
+    }
+
+    fn table(self, heap: &Heap) -> Option<Vec<u8>> {
+        heap.bytes(heap.member(self.object, heap.layout.code_positions)?)
+    }
+
+    /// For baseline code: its bytecode.
+    pub fn bytecode(self, heap: &Heap) -> Option<Object> {
+        Function::bytecode_in(heap, self.object)
+    }
+
+    /// For baseline code: the offset in `bytecode` of the call that returns to `address`.
+    pub fn bytecode_offset(self, heap: &Heap, address: u64, bytecode: Object, sizes: &[u8]) -> Option<i64> {
+        let length = heap.length(bytecode).filter(|&length| length <= LARGEST_CODE)?;
+        let bytecode = heap.memory.bytes(bytecode.address + heap.layout.bytecode_data, length as usize)?;
+        bytecode_offset_at(&self.table(heap)?, address - self.start, &bytecode, sizes)
+    }
+
+    /// For optimised code: the functions at the call that returns to `address`, innermost first.
+    pub fn activations(self, heap: &Heap, address: u64) -> Option<Vec<Activation>> {
+        let layout = &heap.layout;
+        let data = heap.member(self.object, layout.code_data)?;
+        let outer = heap.element(data, layout.deopt_shared_index)?;
+        // Newer versions wrap it.
+        let outer = Function::at(heap, outer.address + 1).or_else(|| Function::at(heap, heap.word(outer, 8)?))?;
+        let table = self.table(heap).filter(|_| !is_deoptimization_exit(heap, address)).unwrap_or_default();
+        let mut position = position_at(&table, (address - self.start) as i64 - 1, layout.position_flag_bits);
+
+        let mut activations = Vec::new();
+        while let Some(Position { offset, inlining: Some(index) }) =
+            position.filter(|_| activations.len() < MOST_INLINED)
+        {
+            // An `InliningPosition`: where the call was, and which literal is the function.
+            let inlinings = heap.bytes(heap.element(data, layout.deopt_inlinings_index)?)?;
+            let (call, literal) = inlinings.get(index as usize * 16..)?.split_first_chunk()?;
+            let function = match u32::try_from(i32::from_le_bytes(*literal.first_chunk()?)) {
+                Ok(literal) => {
+                    let literals = heap.element(data, layout.deopt_literals_index)?;
+                    Function::at(heap, heap.element(literals, literal.into())?.address + 1)?
+                }
+                Err(_) => outer,
+            };
+            activations.push(Activation { function, offset: Some(offset) });
+            position = Position::unpack(u64::from_le_bytes(*call));
+        }
+        activations.push(Activation { function: outer, offset: position.map(|position| position.offset) });
+        Some(activations)
+    }
+}
+
+/// To throw optimised code away while it runs, V8 points its return address at a call through the
+/// root register, and that has no position.
+fn is_deoptimization_exit(heap: &Heap, address: u64) -> bool {
+    heap.memory.array(address) == Some([0x41, 0xFF, 0x55])
+}

@@ -1,0 +1,211 @@
+//! One frame on the stack to the JavaScript functions that are running in it.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::code::{Activation, Code, Tier};
+use super::function::{Function, source_offset};
+use super::heap::{Heap, is_pointer, smi};
+use super::script::{Script, Scripts};
+use super::{Layout, layout, listener};
+use crate::event::{Frame, Language, Text, Time};
+use crate::stack::native::Step;
+use crate::stack::runtime::{Program, Role, ScriptFrame};
+use crate::stack::{Memory, StackCopy};
+
+// Slots of a frame, below its frame pointer.
+const CONTEXT: u64 = 8;
+const CLOSURE: u64 = 16;
+const BYTECODE: u64 = 32;
+const BYTECODE_OFFSET: u64 = 40;
+/// Above the frame pointer.
+const RECEIVER: u64 = 16;
+
+/// How long an answer is trusted. V8 reuses the addresses of code and bytecode that it has dropped.
+const SHELF_LIFE: Duration = Duration::from_millis(250);
+const REMEMBERED: usize = 100_000;
+
+type Frames = Arc<[Arc<ScriptFrame>]>;
+
+/// All that the stack says about a frame.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Slots {
+    return_address: u64,
+    shared: u64,
+    /// Set if the frame looks like the interpreter's.
+    bytecode: Option<(u64, i32)>,
+    /// The return address lies in V8's own file.
+    is_builtin: bool,
+}
+
+pub struct Decoder {
+    heap: Heap,
+    program: Arc<Program>,
+    scripts: Scripts,
+    bytecode_sizes: OnceCell<Option<Vec<u8>>>,
+    answers: FxHashMap<Slots, (Time, Frames)>,
+    /// So that equal frames have one id.
+    frames: FxHashMap<Frame, Arc<ScriptFrame>>,
+    none: Frames,
+    gaps: Vec<Text>,
+}
+
+impl Decoder {
+    pub fn new(memory: Memory, layout: Arc<Layout>, program: Arc<Program>) -> Self {
+        let (scripts, bytecode_sizes, answers, frames, none, gaps) = Default::default();
+        Self { heap: Heap { memory, layout }, program, scripts, bytecode_sizes, answers, frames, none, gaps }
+    }
+
+    pub fn probe_parameter(&self) -> u32 {
+        self.heap.layout.function_shared as u32
+    }
+
+    pub fn take_gaps(&mut self) -> Vec<Text> {
+        std::mem::take(&mut self.gaps)
+    }
+
+    pub fn frames_at(&mut self, step: &Step<'_>, copy: &StackCopy) -> Frames {
+        let Some(slots) = self.slots(step, copy) else { return self.none.clone() };
+        let earlier = self.answers.get(&slots).cloned();
+        if let Some((_, frames)) = earlier.as_ref().filter(|(at, _)| copy.at < *at + SHELF_LIFE) {
+            return frames.clone();
+        }
+        // The process may have gone, or the objects moved. That the same addresses mean something
+        // else by then is far less likely.
+        let Some(frames) = self.decode(slots).or(earlier.map(|(_, frames)| frames)) else {
+            let is_script = !slots.is_builtin || slots.bytecode.is_some();
+            return if is_script { Arc::new([self.intern(self.blank(true), None, None)]) } else { self.none.clone() };
+        };
+        if self.answers.len() >= REMEMBERED {
+            self.answers.clear();
+        }
+        self.answers.insert(slots, (copy.at, frames.clone()));
+        frames
+    }
+
+    /// None for a frame of V8's own, which has a marker in place of a context.
+    fn slots(&self, step: &Step<'_>, copy: &StackCopy) -> Option<Slots> {
+        let fp = step.registers.fp;
+        let slot = |below: u64| copy.word_at(fp.checked_sub(below)?);
+        let closure = slot(CLOSURE).filter(|&closure| is_pointer(closure) && slot(CONTEXT).is_some_and(is_pointer))?;
+        let noted = copy.notes.binary_search_by_key(&fp, |note| note[0]).ok().map(|index| copy.notes[index][1]);
+        let read_late = || Some(Function::of_closure(&self.heap, self.heap.object(closure)?)?.0.address + 1);
+        Some(Slots {
+            return_address: step.registers.ip,
+            shared: noted.filter(|&shared| is_pointer(shared)).or_else(read_late).unwrap_or(0),
+            bytecode: slot(BYTECODE).filter(|&word| is_pointer(word)).zip(slot(BYTECODE_OFFSET).and_then(smi)),
+            is_builtin: step.is_in_file(),
+        })
+    }
+
+    fn decode(&mut self, slots: Slots) -> Option<Frames> {
+        let function = Function::at(&self.heap, slots.shared);
+        let code = (!slots.is_builtin).then(|| Code::containing(&self.heap, slots.return_address)).flatten();
+        let (activations, is_exact) = match code.filter(|code| code.tier != Tier::Other) {
+            Some(code) if code.tier == Tier::Baseline => self.baseline(code, function?, slots.return_address),
+            Some(code) => self.optimised(code, function, slots.return_address)?,
+            // Optimised code that has gone since can leave a frame that looks like the interpreter's.
+            None => self.interpreted(function?, slots.bytecode.filter(|_| slots.is_builtin || code.is_some())),
+        };
+        let with_script = activations.iter().filter(|it| it.function.script(&self.heap).is_some()).collect::<Vec<_>>();
+        let frames = with_script.into_iter().map(|activation| self.describe(activation, is_exact)).collect();
+        // Had the process gone meanwhile, its functions would all look like built-in ones.
+        self.heap.memory.word(activations.last()?.function.0.address).and(frames)
+    }
+
+    fn interpreted(&self, function: Function, slots: Option<(u64, i32)>) -> (Vec<Activation>, bool) {
+        let own = function.bytecode(&self.heap);
+        let offset = own.zip(slots).and_then(|(own, (_, offset))| {
+            // The slot counts from the array's tagged address.
+            source_offset(&self.heap, own, i64::from(offset) - (self.heap.layout.bytecode_data as i64 - 1))
+        });
+        let is_same_bytecode = own.is_some() && own == slots.and_then(|(bytecode, _)| self.heap.object(bytecode));
+        (vec![Activation { function, offset }], is_same_bytecode)
+    }
+
+    fn baseline(&mut self, code: Code, function: Function, return_address: u64) -> (Vec<Activation>, bool) {
+        let sizes = self.bytecode_sizes.get_or_init(|| {
+            let sizes = layout::bytecode_sizes(&self.program.engine);
+            let name = &self.program.engine.name;
+            self.gaps.extend(sizes.is_none().then(|| {
+                format!(
+                    "{name} is stripped, so functions that Sparkplug has compiled have no lines. Use an official build."
+                )
+                .into()
+            }));
+            sizes
+        });
+        let heap = &self.heap;
+        let bytecode = code.bytecode(heap).filter(|&bytecode| Some(bytecode) == function.bytecode(heap));
+        let offset = bytecode.zip(sizes.as_ref()).and_then(|(bytecode, sizes)| {
+            source_offset(heap, bytecode, code.bytecode_offset(heap, return_address, bytecode, sizes)?)
+        });
+        (vec![Activation { function, offset }], true)
+    }
+
+    fn optimised(
+        &self,
+        code: Code,
+        function: Option<Function>,
+        return_address: u64,
+    ) -> Option<(Vec<Activation>, bool)> {
+        // Other code may have taken the place of the one that was running.
+        let is_same_code =
+            |found: &Vec<Activation>| function.is_none() || found.last().map(|it| it.function) == function;
+        match code.activations(&self.heap, return_address).filter(is_same_code) {
+            Some(activations) => Some((activations, code.tier == Tier::Turbofan && function.is_some())),
+            None => Some((vec![Activation { function: function?, offset: None }], false)),
+        }
+    }
+
+    fn blank(&self, approximate: bool) -> Frame {
+        Frame { module: Some("node".into()), language: Language::JavaScript, approximate, ..Frame::default() }
+    }
+
+    fn describe(&mut self, activation: &Activation, is_exact: bool) -> Option<Arc<ScriptFrame>> {
+        let (heap, function) = (&self.heap, activation.function);
+        let object = function.script(heap)?;
+        let script = self.scripts.get(heap, object, &self.program)?;
+        let (place, start) = (activation.offset.and_then(|offset| script.locate(offset)), function.start(heap));
+        let is_runtime = script.role == Role::Runtime;
+        let frame = Frame {
+            // A script's own code starts at 0, and its scope has no name of a function.
+            function: function.name(heap).filter(|_| start != Some(0)).map(Text::from),
+            function_start: start,
+            file: Some(script.file.clone()),
+            line: place.map(|(line, _)| line),
+            column: place.map(|(_, column)| column),
+            runtime: is_runtime,
+            ..self.blank(!(is_exact && (place.is_some() || is_runtime)))
+        };
+        if let Some(known) = self.frames.get(&frame) {
+            return Some(known.clone());
+        }
+        let excerpt = activation.offset.filter(|_| !is_runtime).and_then(|offset| script.excerpt(heap, object, offset));
+        Some(self.intern(frame, Some(script), excerpt))
+    }
+
+    fn intern(&mut self, frame: Frame, script: Option<Arc<Script>>, excerpt: Option<Text>) -> Arc<ScriptFrame> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        if self.frames.len() >= REMEMBERED {
+            self.frames.clear();
+        }
+        let create = |frame: &Frame| {
+            // A frame that cannot be read may be the one to blame, so its caller must not be.
+            let role = script.as_ref().map_or(Role::Application, |script| script.role);
+            let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+            Arc::new(ScriptFrame { id, role, frame: frame.clone(), excerpt, script })
+        };
+        self.frames.entry(frame).or_insert_with_key(create).clone()
+    }
+
+    pub fn find_listener(&mut self, copy: &StackCopy, frame_pointers: &[u64]) -> Option<Arc<ScriptFrame>> {
+        let receivers = frame_pointers.iter().filter_map(|fp| copy.word_at(fp + RECEIVER));
+        let function = listener::search(&self.heap, receivers, &self.program)?;
+        self.describe(&Activation { function, offset: function.start(&self.heap) }, true)
+    }
+}

@@ -1,0 +1,114 @@
+//! Source maps, inline or in a file.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+use sourcemap::{DecodedMap, SourceMap};
+use url::Url;
+
+use super::Script;
+use crate::event::Text;
+use crate::stack::excerpt::shorten;
+use crate::stack::runtime::Program;
+
+const LARGEST_MAP: u64 = 256 << 20;
+/// A map takes several times its size in memory.
+const KEPT_MAPS: usize = 32;
+
+/// Where a piece of generated code came from.
+pub struct Original {
+    pub file: Text,
+    pub line: u32,
+    pub column: u32,
+    pub excerpt: Option<Text>,
+    /// The map was written after the program started, so it may be that of a later build.
+    pub may_be_stale: bool,
+}
+
+struct Map {
+    map: SourceMap,
+    /// What its sources are relative to.
+    base: Url,
+    may_be_stale: bool,
+}
+
+/// The latest used last.
+#[derive(Default)]
+pub struct SourceMaps(Vec<(Weak<Script>, Option<Map>)>);
+
+impl SourceMaps {
+    /// None if the script has no map, or its map does not cover the place. Problems go to `gaps`.
+    pub fn original(
+        &mut self,
+        script: &Arc<Script>,
+        (line, column): (u32, u32),
+        program: &Program,
+        gaps: &mut Vec<Text>,
+    ) -> Option<Original> {
+        let known = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(script));
+        let entry = known.map(|index| self.0.remove(index)).unwrap_or_else(|| {
+            let complain =
+                |reason| format!("The source map of {} {reason}, so its lines are those of the bundle.", script.file);
+            (
+                Arc::downgrade(script),
+                load(script, program).map_err(|reason| gaps.push(complain(reason).into())).ok().flatten(),
+            )
+        });
+        self.0.drain(..self.0.len().saturating_sub(KEPT_MAPS));
+        self.0.push(entry);
+        self.0.last()?.1.as_ref()?.original(line.checked_sub(1)?, column.checked_sub(1)?)
+    }
+}
+
+fn load(script: &Script, program: &Program) -> Result<Option<Map>, &'static str> {
+    const BROKEN: &str = "is not valid";
+    let Ok(own) = Url::from_file_path(&*script.file) else { return Ok(None) };
+    let (decoded, base, may_be_stale) = match script.map_url.as_deref() {
+        Some(url) if url.starts_with("data:") => {
+            // The parser knows only this spelling of the header.
+            let (_, data) = url.split_once(";base64,").ok_or(BROKEN)?;
+            (sourcemap::decode_data_url(&format!("data:application/json;base64,{data}")), own, false)
+        }
+        named => {
+            let url =
+                named.map_or_else(|| Url::parse(&format!("{own}.map")), |name| own.join(name)).map_err(|_| BROKEN)?;
+            let path = url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or("is not a local file")?;
+            let (bytes, modified) = match program.read(Path::new(&path), LARGEST_MAP) {
+                // Packages often leave out the maps that they name.
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                Err(error) if error.kind() == ErrorKind::FileTooLarge => return Err("is larger than 256 MiB"),
+                read => read.map_err(|_| "cannot be read by the program's user")?,
+            };
+            let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+            (sourcemap::decode_slice(json), url, modified > program.started)
+        }
+    };
+    let map = match decoded.map_err(|_| BROKEN)? {
+        DecodedMap::Regular(map) => map,
+        DecodedMap::Index(index) => index.flatten().map_err(|_| BROKEN)?,
+        DecodedMap::Hermes(_) => return Err(BROKEN),
+    };
+    Ok(Some(Map { map, base, may_be_stale }))
+}
+
+impl Map {
+    /// `line` and `column` count from 0.
+    fn original(&self, line: u32, column: u32) -> Option<Original> {
+        // The nearest mapping on an earlier line belongs to other code.
+        let token = self.map.lookup_token(line, column).filter(|token| token.get_dst_line() == line)?;
+        let source = token.get_source()?;
+        let path =
+            self.base.join(source).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+        let (line, column) = (token.get_src_line().checked_add(1)?, token.get_src_col().checked_add(1)?);
+        let text =
+            self.map.get_source_contents(token.get_src_id()).and_then(|text| text.lines().nth(line as usize - 1));
+        Some(Original {
+            file: path.map_or_else(|| source.into(), |path| Text::from_path(&path)),
+            line,
+            column,
+            excerpt: text.map(|text| shorten(text, Some(column))),
+            may_be_stale: self.may_be_stale,
+        })
+    }
+}
