@@ -1,6 +1,6 @@
 //! Builds the probe object, to the same bytes wherever the checkout and the tools lie.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{shell, tools};
 
 const COMMITTED: &str = "tracer-ebpf/probes.bpf.o";
+const LIBRARY: &str = "/dev/fd/9/library";
 const TARGET: &str = "bpfel-unknown-none";
 
 pub fn rebuild() -> Result<()> {
@@ -42,8 +43,11 @@ fn build() -> Result<Vec<u8>> {
 }
 
 fn probe_cargo(subcommand: &str) -> Result<Command> {
-    let mut command = tools::pinned_cargo()?;
-    let library = link_into_workspace(&tools::rust_source()?)?;
+    let library = tools::rust_source()?.canonicalize()?;
+    // Cargo hashes the library's path into symbol names. A descriptor gives it the same path everywhere.
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"exec "$@" 9<"$0/..""#]).arg(&library).args(tools::pinned_cargo()?);
+    command.current_dir(shell::workspace());
     let mut flags = vec![
         r#"--cfg=bpf_target_arch="x86_64""#.to_owned(),
         "-Clink-arg=--btf".to_owned(),
@@ -51,6 +55,7 @@ fn probe_cargo(subcommand: &str) -> Result<Command> {
         // Of two prefixes that match, the later one wins.
         format!("--remap-path-prefix={}=fdtrace", shell::workspace().display()),
         format!("--remap-path-prefix={}=library", library.display()),
+        format!("--remap-path-prefix={LIBRARY}=library"),
     ];
     for registry in registries()? {
         flags.push(format!("--remap-path-prefix={}=crates", registry.display()));
@@ -61,18 +66,9 @@ fn probe_cargo(subcommand: &str) -> Result<Command> {
         .arg(build_directory())
         // There is no prebuilt `core` for BPF, and building it is unstable.
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library)
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", LIBRARY)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     Ok(command)
-}
-
-/// Cargo hashes a source's path into symbol names, but relative to the workspace if it lies inside.
-fn link_into_workspace(library: &Path) -> Result<PathBuf> {
-    let link = build_directory().join("rust");
-    fs::create_dir_all(build_directory())?;
-    let _ = fs::remove_file(&link);
-    std::os::unix::fs::symlink(library.parent().context("the library lies in a directory")?, &link)?;
-    Ok(link.join("library"))
 }
 
 /// Where cargo unpacks crates.

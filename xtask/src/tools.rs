@@ -1,6 +1,7 @@
 //! Fetches the tools that building the probes and testing need. They are kept in the user's cache.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -63,17 +64,15 @@ pub fn bpf_linker() -> Result<PathBuf> {
     Ok(linker)
 }
 
-/// Cargo of the pinned Rust release: the current one if it matches, or else rustup's.
-pub fn pinned_cargo() -> Result<Command> {
+/// The command for cargo of the pinned Rust release: the current one if it matches, or else rustup's.
+pub fn pinned_cargo() -> Result<Vec<OsString>> {
     if has_pinned_rust()? {
-        return Ok(cargo());
+        return Ok(vec![cargo().get_program().into()]);
     }
     let components = ["--profile", "minimal", "--component", "clippy,rust-src"];
     shell::run(Command::new("rustup").args(["toolchain", "install", RUST]).args(components))
         .with_context(|| format!("the probes are built with Rust {RUST}"))?;
-    let mut command = Command::new("rustup");
-    command.args(["run", RUST, "cargo"]).current_dir(shell::workspace());
-    Ok(command)
+    Ok(["rustup", "run", RUST, "cargo"].map(OsString::from).into())
 }
 
 fn has_pinned_rust() -> Result<bool> {

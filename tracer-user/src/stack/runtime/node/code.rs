@@ -1,8 +1,9 @@
 //! Machine code that V8 has compiled, and the calls that it stands for.
 
-use super::function::Function;
-use super::heap::{Heap, Object, is_pointer};
+use super::function::{Function, source_offset};
+use super::heap::{ARRAY_HEADER, Heap, Object, is_pointer, smi};
 use super::positions::{Position, bytecode_offset_at, position_at};
+use super::translation;
 
 /// How far before an address the start of its code is looked for.
 const LARGEST_CODE: u64 = 1 << 20;
@@ -23,6 +24,7 @@ pub struct Code {
     object: Object,
     pub tier: Tier,
     start: u64,
+    size: u64,
 }
 
 /// A function that is running, and where in its script, if that is known.
@@ -64,7 +66,8 @@ impl Code {
             Some(2) => Tier::Turbofan,
             _ => Tier::Other,
         };
-        (address - start <= half_word(heap.layout.code_size)?.into()).then_some(Self { object, tier, start })
+        let size = half_word(heap.layout.code_size)?.into();
+        (address - start <= size).then_some(Self { object, tier, start, size })
     }
 
     fn table(self, heap: &Heap) -> Option<Vec<u8>> {
@@ -83,8 +86,30 @@ impl Code {
         bytecode_offset_at(&self.table(heap)?, address - self.start, &bytecode, sizes)
     }
 
-    /// For optimised code: the functions at the call that returns to `address`, innermost first.
-    pub fn activations(self, heap: &Heap, address: u64) -> Option<Vec<Activation>> {
+    /// For Maglev code: the functions at the call that returns to `address`, innermost first.
+    pub fn activations_by_translation(self, heap: &Heap, address: u64) -> Option<Vec<Activation>> {
+        let layout = &heap.layout;
+        // The safepoints follow the instructions, and take far less room.
+        let words = heap.memory.words(self.start + self.size, (self.size.min(LARGEST_CODE) + PAGE) as usize / 8);
+        let safepoints: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
+        let exit = translation::exit_of_call(&safepoints, address - self.start).filter(|_| layout.has_translations)?;
+
+        // The data ends with three numbers for each exit: a bytecode offset, a translation, and the exit.
+        let data = heap.member(self.object, layout.code_data)?;
+        let elements = heap.memory.words(data.address + ARRAY_HEADER, heap.length(data)?.min(LARGEST_CODE) as usize);
+        let entry = elements.rchunks_exact(3).find(|entry| smi(entry[2]) == Some(exit as i32))?;
+        let frames = translation::frames_at(&heap.bytes(heap.element(data, 0)?)?, smi(entry[1])?.try_into().ok()?)?;
+        let activation = |frame: &translation::InterpretedFrame| {
+            let function = literal(heap, data, frame.literal)?;
+            let offset =
+                function.bytecode(heap).and_then(|bytecode| source_offset(heap, bytecode, frame.bytecode_offset));
+            Some(Activation { function, offset })
+        };
+        frames.iter().rev().take(MOST_INLINED).map(activation).collect()
+    }
+
+    /// For optimised code: the same from its table of positions, which is exact for TurboFan.
+    pub fn activations_by_position(self, heap: &Heap, address: u64) -> Option<Vec<Activation>> {
         let layout = &heap.layout;
         let data = heap.member(self.object, layout.code_data)?;
         let outer = heap.element(data, layout.deopt_shared_index)?;
@@ -99,12 +124,9 @@ impl Code {
         {
             // An `InliningPosition`: where the call was, and which literal is the function.
             let inlinings = heap.bytes(heap.element(data, layout.deopt_inlinings_index)?)?;
-            let (call, literal) = inlinings.get(index as usize * 16..)?.split_first_chunk()?;
-            let function = match u32::try_from(i32::from_le_bytes(*literal.first_chunk()?)) {
-                Ok(literal) => {
-                    let literals = heap.element(data, layout.deopt_literals_index)?;
-                    Function::at(heap, heap.element(literals, literal.into())?.address + 1)?
-                }
+            let (call, callee) = inlinings.get(index as usize * 16..)?.split_first_chunk()?;
+            let function = match u64::try_from(i32::from_le_bytes(*callee.first_chunk()?)) {
+                Ok(index) => literal(heap, data, index)?,
                 Err(_) => outer,
             };
             activations.push(Activation { function, offset: Some(offset) });
@@ -113,6 +135,11 @@ impl Code {
         activations.push(Activation { function: outer, offset: position.map(|position| position.offset) });
         Some(activations)
     }
+}
+
+fn literal(heap: &Heap, data: Object, index: u64) -> Option<Function> {
+    let literals = heap.element(data, heap.layout.deopt_literals_index)?;
+    Function::at(heap, heap.element(literals, index)?.address + 1)
 }
 
 /// To throw optimised code away while it runs, V8 points its return address at a call through the

@@ -156,7 +156,12 @@ impl Decoder {
         // Other code may have taken the place of the one that was running.
         let is_same_code =
             |found: &Vec<Activation>| function.is_none() || found.last().map(|it| it.function) == function;
-        match code.activations(&self.heap, return_address).filter(is_same_code) {
+        let translated =
+            (code.tier == Tier::Maglev).then(|| code.activations_by_translation(&self.heap, return_address));
+        if let Some(activations) = translated.flatten().filter(is_same_code) {
+            return Some((activations, function.is_some()));
+        }
+        match code.activations_by_position(&self.heap, return_address).filter(is_same_code) {
             Some(activations) => Some((activations, code.tier == Tier::Turbofan && function.is_some())),
             None => Some((vec![Activation { function: function?, offset: None }], false)),
         }

@@ -40,6 +40,8 @@ pub struct Layout {
     pub deopt_inlinings_index: u64,
     /// How many flags a position table keeps below each code offset.
     pub position_flag_bits: u32,
+    /// Whether `translation` knows this version. Earlier ones use Maglev only under a flag.
+    pub has_translations: bool,
 }
 
 /// Instance types.
@@ -159,6 +161,7 @@ impl Constants {
                 "DeoptimizationDataSharedFunctionInfoIndex",
             ])?,
             deopt_inlinings_index: get("DeoptimizationDataInliningPositionsIndex")?,
+            has_translations: major >= 13,
             position_flag_bits: if major >= 14 { 2 } else { 1 },
         })
     }

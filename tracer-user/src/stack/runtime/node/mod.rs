@@ -14,6 +14,7 @@ mod resolver;
 mod script;
 mod source_map;
 mod strings;
+mod translation;
 
 pub use async_ids::task_counters;
 pub use decoder::Decoder;

@@ -17,7 +17,7 @@ impl Position {
 }
 
 /// The numbers in a table: seven bits to a byte, lowest first.
-fn numbers(table: &[u8]) -> impl Iterator<Item = u64> {
+pub fn numbers(table: &[u8]) -> impl Iterator<Item = u64> {
     let join = |bytes: &[u8]| bytes.iter().rev().fold(0, |number: u64, byte| number << 7 | u64::from(byte & 0x7F));
     table.split_inclusive(|byte| byte & 0x80 == 0).map(join)
 }
