@@ -4,6 +4,7 @@ mod attach;
 mod bad_input;
 mod descriptors;
 mod launch;
+mod node;
 mod processes;
 mod random_operations;
 mod report;

@@ -2,6 +2,7 @@
 
 mod ebpf;
 mod installs;
+mod node;
 mod run;
 mod shell;
 mod test;
@@ -23,6 +24,9 @@ enum Task {
     },
     /// Install what the tests need, and run them as root
     Test {
+        /// Test every supported major of Node and a shared build, not only the oldest and newest
+        #[arg(long)]
+        all_nodes: bool,
         /// Passed to the test programs, for instance a name to filter by
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -33,7 +37,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Run rustfmt and clippy, on the probes too
+    /// Run the formatter, the linters and the type checker
     Lint,
     /// Install from git and from `cargo package`'s output, and trace with both
     CheckInstalls,
@@ -49,7 +53,7 @@ fn main() -> ExitCode {
 fn perform(task: Task) -> Result<ExitCode> {
     match task {
         Task::Run { arguments } => return run::run(&arguments),
-        Task::Test { arguments } => test::test(&arguments)?,
+        Task::Test { all_nodes, arguments } => test::test(all_nodes, &arguments)?,
         Task::Ebpf { check: false } => ebpf::rebuild()?,
         Task::Ebpf { check: true } => ebpf::check()?,
         Task::Lint => test::lint()?,

@@ -12,7 +12,12 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     shell::run(cargo().args(["build", "--locked", "--release", "--package", "fdtrace"]))?;
     let mut fdtrace = as_root(shell::target_directory().join("release/fdtrace"));
     if arguments.is_empty() {
-        fdtrace.arg("--").arg(build_example()?).arg(shell::workspace().join("tracer-user/src"));
+        // sudo replaces PATH, so Node goes by its full path.
+        let command = match shell::output(Command::new("node").args(["--print", "process.execPath"])) {
+            Ok(node) => vec![node.into(), "examples/traversal.js".into()],
+            Err(_) => vec![build_example()?],
+        };
+        fdtrace.arg("--").args(command).arg("tracer-user/src").current_dir(shell::workspace());
     }
     let status = fdtrace.args(arguments).status().context("cannot start fdtrace: install sudo, or run as root")?;
     Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))

@@ -1,20 +1,21 @@
 //! The tests and the linters.
 
 use std::ffi::OsString;
+use std::process::Command;
 
 use anyhow::Result;
 
 use crate::shell::{self, cargo};
-use crate::{ebpf, tools};
+use crate::{ebpf, node, tools};
 
 /// libbpf-rs builds libbpf, and the end-to-end tests compile their programs.
 const PACKAGES: &[&str] =
-    &["build-essential", "pkg-config", "libelf-dev", "zlib1g-dev", "liburing-dev", "libc6-dbg", "util-linux"];
+    &["build-essential", "pkg-config", "libelf-dev", "zlib1g-dev", "liburing-dev", "libc6-dbg", "util-linux", "wrk"];
 
-pub fn test(arguments: &[OsString]) -> Result<()> {
+pub fn test(all_nodes: bool, arguments: &[OsString]) -> Result<()> {
     tools::install_packages(PACKAGES)?;
     let mut command = cargo();
-    command.args(["test", "--locked", "--workspace", "--no-fail-fast"]);
+    command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(all_nodes)?);
     if !shell::is_root() {
         // Only the test programs run as root, so the build directory stays the user's.
         let runner = r#"["sh", "-c", 'exec sudo -E env -u SUDO_UID -u SUDO_GID "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
@@ -27,5 +28,14 @@ pub fn lint() -> Result<()> {
     tools::install_packages(PACKAGES)?;
     shell::run(cargo().args(["fmt", "--all", "--check"]))?;
     shell::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
-    ebpf::clippy()
+    ebpf::clippy()?;
+
+    tools::install_packages(&["shellcheck"])?;
+    let run =
+        |program, arguments: &[&str]| shell::run(Command::new(program).args(arguments).current_dir(shell::workspace()));
+    run("shellcheck", &[".ci/run"])?;
+    // The tests compile their own C with the same warnings.
+    run("cc", &["-fsyntax-only", "-Wall", "-Wextra", "-Werror", "examples/indexer.c"])?;
+    node::install_packages()?;
+    shell::run(node::npm()?.args(["run", "lint"]))
 }

@@ -15,7 +15,7 @@ const BPF_LINKER: &str = "0.13.0";
 /// The LLVM major of `RUST`, whose bitcode the linker has to read.
 const LLVM: &str = "22";
 
-fn cache() -> Result<PathBuf> {
+pub fn cache() -> Result<PathBuf> {
     let home_cache = || env::home_dir().map(|home| home.join(".cache"));
     let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home_cache);
     Ok(base.context("no cache directory: set HOME or XDG_CACHE_HOME")?.join("fdtrace"))
@@ -90,8 +90,14 @@ pub fn rust_source() -> Result<PathBuf> {
     let sysroot = PathBuf::from(shell::output(Command::new("rustc").args(&toolchain).args(["--print", "sysroot"]))?);
     if library(&sysroot).is_none() && !shell::succeeds(Command::new("rustup").args(["component", "add", "rust-src"])) {
         ensure!(shell::is_on_path("micromamba"), "rustup cannot add rust-src: install micromamba, which can");
-        let create = ["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge", "--prefix"];
-        shell::run(Command::new("micromamba").args(create).arg(&conda).arg(format!("rust-src={RUST}")))?;
+        shell::run(conda_create(&conda).args(["--no-deps", &format!("rust-src={RUST}")]))?;
     }
     library(&sysroot).or_else(|| library(&conda)).context("rust-src was installed, but its library is not there")
+}
+
+/// Installs into `prefix` the conda-forge packages that the caller adds.
+pub fn conda_create(prefix: &Path) -> Command {
+    let mut command = Command::new("micromamba");
+    command.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]).arg(prefix);
+    command
 }

@@ -1,0 +1,74 @@
+//! Opens that happen on another thread, in a later tick, or are closed by the runtime.
+
+use serde_json::json;
+
+use super::{Node, nodes, trace_with_async_stacks};
+use crate::support::{Report, assert_has, items, text, trace, trace_as_text};
+
+fn assert_charged_to_the_askers(report: &Report) {
+    for label in ["callback", "promise", "directory", "directory callback"] {
+        assert_eq!((&report.site(label)["opened"], &report.site(label)["open"]), (&json!(50), &json!(50)), "{label}");
+    }
+    assert_eq!((&report.site("closed")["opened"], &report.site("closed")["open"]), (&json!(50), &json!(0)));
+    assert_eq!(report.failure("missing")["count"], 50);
+}
+
+#[test]
+fn opens_on_the_thread_pool_are_charged_to_the_code_that_asked() {
+    for node in nodes() {
+        let program = node.script("thread_pool.js");
+        let (target, report) = trace(&program, 1);
+        assert_charged_to_the_askers(&report);
+        report.assert_exact(target.pid);
+        // This also shows that Node's own clean-up at exit erases nothing.
+        assert_charged_to_the_askers(&program.launch());
+    }
+}
+
+#[test]
+fn opens_through_io_uring_are_too() {
+    let path = std::env::var_os("FDTRACE_URING_NODE").expect("FDTRACE_URING_NODE is not set: run `cargo xtask test`");
+    let (_target, report) = trace(&Node::at(path.into()).script("thread_pool.js"), 1);
+    assert_charged_to_the_askers(&report);
+    assert_eq!(report.failure("missing")["call"], "io_uring openat");
+}
+
+#[test]
+fn async_stacks_recover_the_callers_of_streams_and_connections() {
+    for node in nodes() {
+        let (_target, report) = trace_with_async_stacks(&node.script("later_ticks.js"));
+        let open = |label| {
+            items(&report.json["sites"])
+                .iter()
+                .filter(|it| report.label(&it["frame"]) == label)
+                .map(|it| it["open"].as_u64().unwrap())
+                .sum::<u64>()
+        };
+        let labels = ["read stream", "write stream", "by address", "by name", "http", "in a worker"];
+        assert_eq!(labels.map(open), [3, 3, 3, 3, 3, 1], "{:#?}", report.summary(|_| true));
+        assert_eq!((&report.site("drained")["opened"], &report.site("drained")["open"]), (&json!(3), &json!(0)));
+    }
+}
+
+#[test]
+fn without_the_flag_a_hidden_caller_is_said_to_be_so() {
+    for node in nodes() {
+        let (_target, report) = trace(&node.script("later_ticks.js"), 5);
+        let streams = report.sites().iter().find(|site| site["kinds"]["file"] == 35).expect("one site for all streams");
+        assert_eq!((&streams["caller_hidden"], &streams["frame"]["runtime"]), (&json!(true), &json!(true)));
+        assert!(text(&streams["frame"]["file"]).starts_with("node:"));
+        assert_has(&report.warnings(), &["caller is hidden", "--async-stacks"]);
+    }
+}
+
+#[test]
+fn a_handle_that_only_the_collector_closed_is_reported() {
+    for node in nodes() {
+        let program = node.program("forgotten.js", &["--expose-gc", "SCRIPT"]);
+        let (_target, report) = trace(&program, 1);
+        let collected = ["forgotten", "closed", "kept"].map(|label| report.site(label)["closed_by_collector"].clone());
+        assert_eq!(collected, [5, 0, 0]);
+        assert_eq!(report.label(&report.failure("second close")["first_close"]), "first close");
+        assert_has(&trace_as_text(&program, 1, &[]), &["FORGOTTEN  5 descriptors", "only by the garbage collector"]);
+    }
+}

@@ -1,0 +1,51 @@
+//! A Node that cannot be read gives native frames and says why.
+
+use std::fs;
+
+use super::{Node, nodes};
+use crate::support::{Program, Report, assert_has, items, trace};
+
+/// Traces a copy of `node` that `change` has edited as `./node`.
+fn trace_changed(node: &Node, flags: &[&str], change: impl Fn(&Program)) -> Report {
+    let mut program = node.program("drip.js", &[flags, &["SCRIPT"]].concat());
+    program.shell(&format!("cp '{}' node", node.path.display()));
+    change(&program);
+    program.words[0] = "./node".into();
+    trace(&program, 1).1
+}
+
+fn standalone_node() -> Node {
+    nodes().filter(|node| fs::metadata(&node.path).unwrap().len() > 50_000_000).last().unwrap()
+}
+
+fn assert_falls_back(report: &Report, reason: &str) {
+    assert_has(&report.warnings(), &["JavaScript frames are missing", reason]);
+    let frames = items(&report.sites()[0]["stacks"][0]["frames"]);
+    assert!(frames.len() > 3 && frames.iter().all(|frame| frame["language"] != "javascript"));
+}
+
+#[test]
+fn a_build_without_v8s_description_falls_back() {
+    let report =
+        trace_changed(&standalone_node(), &[], |program| program.shell("LC_ALL=C sed -i s/v8dbg_/v8off_/g node"));
+    assert_falls_back(&report, "stripped or built without it");
+}
+
+#[test]
+fn an_unknown_version_falls_back() {
+    // The minor version is now read from the symbol of the build number.
+    let swap = "LC_ALL=C sed -i -e s/7Version6minor_E/7Version6other_E/g -e s/7Version6build_E/7Version6minor_E/g node";
+    let report = trace_changed(&standalone_node(), &[], |program| program.shell(swap));
+    assert_falls_back(&report, "knows only that of Node 20");
+}
+
+#[test]
+fn a_stripped_build_gives_the_lines_that_it_can_and_marks_the_rest() {
+    let (node, strip) = (standalone_node(), |program: &Program| program.shell("strip node"));
+    assert_eq!(trace_changed(&node, &[], strip).site("leak")["frame"]["approximate"], false);
+
+    let report = trace_changed(&node, &["--always-sparkplug"], strip);
+    let frame = &report.sites()[0]["frame"];
+    assert!(frame["line"].is_null() && frame["approximate"] == true, "{frame}");
+    assert_has(&report.warnings(), &["is stripped", "Sparkplug"]);
+}

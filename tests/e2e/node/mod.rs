@@ -1,0 +1,52 @@
+//! JavaScript frames, on each Node that `cargo xtask test` has installed.
+
+mod asynchronous;
+mod fallback;
+mod frames;
+mod libraries;
+mod source_maps;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::support::{Program, Report, Target, Tracer, run};
+
+struct Node {
+    path: PathBuf,
+    major: u32,
+}
+
+/// Each is printed as its turn comes, so that a failure shows which it was.
+fn nodes() -> impl Iterator<Item = Node> {
+    let paths = std::env::var_os("FDTRACE_NODES").expect("FDTRACE_NODES lists no Node: run `cargo xtask test`");
+    std::env::split_paths(&paths).collect::<Vec<_>>().into_iter().map(Node::at)
+}
+
+impl Node {
+    fn at(path: PathBuf) -> Self {
+        let (_, version, _) = run(Command::new(&path).arg("--version"));
+        println!("{} {version}", path.display());
+        Self { major: version[1..].split('.').next().unwrap().parse().unwrap(), path }
+    }
+
+    /// `words` are Node's arguments, with `SCRIPT` for the script's path.
+    fn program(&self, script: &str, words: &[&str]) -> Program {
+        let program = Program::unbuilt(&format!("node/{script}"));
+        let (node, script) = (self.path.to_str().unwrap(), program.source.to_str().unwrap().to_owned());
+        let words = words.iter().map(|&word| if word == "SCRIPT" { &script } else { word });
+        let words: Vec<&str> = [node].into_iter().chain(words).collect();
+        program.started_by(&words)
+    }
+
+    fn script(&self, script: &str) -> Program {
+        self.program(script, &["SCRIPT"])
+    }
+}
+
+fn trace_with_async_stacks(program: &Program) -> (Target, Report) {
+    let mut target = program.start();
+    let tracer = Tracer::attach(&target, &["--format", "json", "--async-stacks"]);
+    target.rounds(1);
+    let report = Report::parse(&tracer.stop(), program);
+    (target, report)
+}

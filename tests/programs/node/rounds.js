@@ -1,0 +1,12 @@
+// Does a round of work for each line on standard input, or a single one in a launch.
+const fs = require('node:fs');
+
+module.exports = function rounds(work) {
+  if (process.env.ONE_ROUND) return setTimeout(work, 200);
+  process.stdin.on('data', async () => {
+    await work();
+    console.log('waiting');
+  });
+  // Node's pool and its spare descriptor come first, so that they are not a part of the trace.
+  fs.stat('.', () => console.log('waiting'));
+};

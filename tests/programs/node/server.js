@@ -1,0 +1,22 @@
+// An Express server under wrk. With an argument, a little of the load goes to a route that leaks.
+const { execFile } = require('node:child_process');
+const fs = require('node:fs');
+const { promisify } = require('node:util');
+const express = require('express');
+const rounds = require('./rounds.js');
+
+const app = express();
+app.get('/file', (_, response) => response.sendFile(__filename, { dotfiles: 'allow' }));
+app.get('/text', async (_, response) => response.send(await fs.promises.readFile(__filename)));
+app.get('/leak', (_, response) => response.json(fs.fstatSync(fs.openSync(__filename)).size)); // @leak
+
+const server = app.listen(0, '127.0.0.1', () => {
+  const url = (route) => `http://127.0.0.1:${server.address().port}/${route}`;
+  const load = (route) => promisify(execFile)('wrk', ['-t1', '-c16', '-d3s', url(route)]);
+  const leak = () => fetch(url('leak')).then((response) => response.text());
+  rounds(async () => {
+    const timer = process.argv[2] && setInterval(leak, 100);
+    await Promise.all([load('file'), load('text')]);
+    clearInterval(timer);
+  });
+});
