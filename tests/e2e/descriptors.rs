@@ -35,9 +35,12 @@ fn every_death_is_seen() {
 fn io_uring_blames_the_submitting_call() {
     let program = Program::build_with("uring.c", "-O2 -g -luring");
     let (target, report) = trace(&program, 1);
-    for (label, kinds) in
-        [("open", json!({"file": 2})), ("socket", json!({"socket": 1})), ("accept", json!({"socket": 3}))]
-    {
+    for (label, kinds) in [
+        ("open", json!({"file": 2})),
+        ("overflow", json!({"file": 40})),
+        ("socket", json!({"socket": 1})),
+        ("accept", json!({"socket": 3})),
+    ] {
         assert_eq!(report.site(label)["kinds"], kinds, "{label}");
     }
     assert_eq!(report.summary(|site| report.label(&site["frame"]) == "closed"), ["closed closed 0"]);

@@ -54,6 +54,12 @@ fn a_static_libc_is_not_blamed() {
     assert_names_the_drip(&Program::build_with("drip.c", "-O2 -g -static").launch());
 }
 
+#[test]
+fn every_code_segment_of_a_launched_program_is_known() {
+    let flags = "-O2 -g -no-pie -Wl,--section-start=.text=0x2000000";
+    assert_names_the_drip(&Program::build_with("drip.c", flags).launch());
+}
+
 const SPLIT: &str = "objcopy --only-keep-debug --compress-debug-sections program program.debug; strip program";
 
 #[test]

@@ -44,6 +44,13 @@ int main(void) {
     io_uring_submit(&ring); // @socket
     MUST(completion());
 
+    // More than the completion queue holds.
+    for (long i = 0; i < 40; i++) {
+      io_uring_sqe_set_data64(open_request("/etc/passwd"), 100 + i);
+      io_uring_submit(&ring); // @overflow
+    }
+    for (int i = 0; i < 40; i++) MUST(completion());
+
     io_uring_prep_multishot_accept(io_uring_get_sqe(&ring), listener, NULL, NULL, 0);
     io_uring_submit(&ring); // @accept
     for (int i = 0; i < 3; i++) connected(socket(AF_INET, SOCK_STREAM, 0)), MUST(completion());

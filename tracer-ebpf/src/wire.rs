@@ -69,6 +69,8 @@ pub mod flag {
     pub const PATH_DETACHED: u16 = 1 << 2;
     /// The thread was stopped at an instruction of its own, not in a system call.
     pub const OUTSIDE_CALL: u16 = 1 << 3;
+    /// The mapping is one part of a file that exec has loaded whole.
+    pub const FROM_EXEC: u16 = 1 << 4;
 }
 
 /// `Header::call` of an io_uring request is this plus the opcode.

@@ -10,7 +10,8 @@ fn assert_charged_to_the_askers(report: &Report) {
         assert_eq!((&report.site(label)["opened"], &report.site(label)["open"]), (&json!(50), &json!(50)), "{label}");
     }
     assert_eq!((&report.site("closed")["opened"], &report.site("closed")["open"]), (&json!(50), &json!(0)));
-    assert_eq!(report.failure("missing")["count"], 50);
+    let missing = items(&report.json["failures"]).iter().filter(|it| report.label(&it["frame"]) == "missing");
+    assert_eq!(missing.map(|failure| failure["count"].as_u64().unwrap()).sum::<u64>(), 50);
 }
 
 #[test]

@@ -85,3 +85,11 @@ fn a_launched_program_that_crashes_at_its_limit_is_named() {
         assert_eq!(report.failure("leak")["errno"], "EMFILE");
     }
 }
+
+#[test]
+fn a_launched_script_that_leaks_as_its_last_act_is_named() {
+    for node in nodes() {
+        let report = node.script("last_act.js").launch();
+        assert_eq!(report.path_to(report.site("leak")), ["leak", "caller"]);
+    }
+}

@@ -79,6 +79,12 @@ fn io_uring_complete(context: RawTracePointContext) -> i32 {
     0
 }
 
+#[raw_tracepoint(tracepoint = "io_uring_cqe_overflow")]
+fn io_uring_cqe_overflow(context: RawTracePointContext) -> i32 {
+    uring::overflowed(context.arg(0), context.arg(1), context.arg(2));
+    0
+}
+
 #[uprobe]
 fn node_request(context: ProbeContext) -> u32 {
     // SAFETY: the context is the one that the kernel passed.

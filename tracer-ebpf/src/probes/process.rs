@@ -2,7 +2,7 @@
 
 use fdtrace_ebpf::layout::Field;
 use fdtrace_ebpf::settings::{Counter, Role, standing};
-use fdtrace_ebpf::wire::{Exec, Exit, Fork, Kind, Reap, Signal};
+use fdtrace_ebpf::wire::{Exec, Exit, Fork, Kind, Reap, Signal, flag};
 
 use crate::call::Call;
 use crate::kernel::{member, read, read_user};
@@ -66,6 +66,7 @@ pub fn executed() -> Option<u32> {
     record.send(Kind::Executed);
 
     // The kernel itself has mapped the program, and the dynamic linker in which it starts.
+    record.header.flags |= flag::FROM_EXEC;
     mapping::send_containing(record, member(memory, Field::MmCodeStart));
     mapping::send_containing(record, Call::current().registers().ip);
     if is_launch {

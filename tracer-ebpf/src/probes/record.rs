@@ -32,6 +32,7 @@ pub enum Probe {
     Signal,
     Submit,
     Complete,
+    Overflow,
     Schedule,
     FirstSpare,
 }

@@ -35,9 +35,9 @@ struct Pending {
     opcode: u32,
 }
 
-/// By `[request, 0]`. Accepts also by `[ring, user_data]`: a multishot one completes with no request.
+/// Each request is here under all the keys by which its completion may name it.
 #[map]
-static PENDING: LruHashMap<[u64; 2], Pending> = LruHashMap::with_max_entries(16_384, 0);
+static PENDING: LruHashMap<[u64; 2], Pending> = LruHashMap::with_max_entries(32_768, 0);
 
 #[inline(always)]
 pub fn submitted(request: u64) {
@@ -48,8 +48,7 @@ pub fn submitted(request: u64) {
     let opcode = u32::from(member::<u8>(request, Field::RequestOpcode));
     if !changes_table(request, opcode) {
         // The kernel reuses requests, and one that asked for no completion has left its entry.
-        let _ = PENDING.remove([request, 0]);
-        return;
+        return forget(request, opcode);
     }
     let Some(record) = Record::begin(Probe::Submit, pid, URING_CALL + opcode) else { return };
     let mut pending = Pending { request, table: record.header.table, argument: 0, pid, opcode };
@@ -67,6 +66,7 @@ pub fn submitted(request: u64) {
     }
     // An LRU map makes room for every insertion.
     let _ = PENDING.insert([request, 0], pending, 0);
+    let _ = PENDING.insert(overflow_key(multishot_key(request)), pending, 0);
     if opcode == ACCEPT {
         let _ = PENDING.insert(multishot_key(request), pending, 0);
     }
@@ -86,9 +86,31 @@ fn changes_table(request: u64, opcode: u32) -> bool {
     }
 }
 
+/// A multishot accept completes without its request.
 #[inline(always)]
 fn multishot_key(request: u64) -> [u64; 2] {
     [member(request, Field::RequestRing), member(request, Field::RequestUserData)]
+}
+
+/// So does any request when the completion queue is full.
+#[inline(always)]
+fn overflow_key([ring, user_data]: [u64; 2]) -> [u64; 2] {
+    [ring + 1, user_data]
+}
+
+#[inline(always)]
+fn forget(request: u64, opcode: u32) {
+    let _ = PENDING.remove([request, 0]);
+    let _ = PENDING.remove(overflow_key(multishot_key(request)));
+    if opcode == ACCEPT {
+        let _ = PENDING.remove(multishot_key(request));
+    }
+}
+
+#[inline(always)]
+fn find(key: [u64; 2]) -> Option<Pending> {
+    // SAFETY: the value is copied at once, and any bits are a valid `Pending`.
+    unsafe { PENDING.get(key) }.copied()
 }
 
 #[inline(always)]
@@ -99,21 +121,28 @@ pub fn completed(context: &RawTracePointContext) {
     } else {
         (context.arg(2), context.arg(3))
     };
-    let key = if request == 0 { [context.arg(0), user_data] } else { [request, 0] };
-    // SAFETY: the value is copied at once, and any bits are a valid `Pending`.
-    let Some(&pending) = (unsafe { PENDING.get(key) }) else { return };
+    let Some(pending) = find(if request == 0 { [context.arg(0), user_data] } else { [request, 0] }) else { return };
     if request != 0 {
-        let _ = PENDING.remove(key);
-        if pending.opcode == ACCEPT {
-            let _ = PENDING.remove(multishot_key(request));
-        }
+        forget(request, pending.opcode);
     }
-    if standing_of(pending.pid) != standing::TRACED {
-        return;
+    report(Probe::Complete, &pending, result);
+}
+
+#[inline(always)]
+pub fn overflowed(ring: u64, user_data: u64, result: i32) {
+    let Some(pending) = find(overflow_key([ring, user_data])) else { return };
+    forget(pending.request, pending.opcode);
+    report(Probe::Overflow, &pending, result);
+}
+
+#[inline(always)]
+fn report(probe: Probe, pending: &Pending, result: i32) {
+    if standing_of(pending.pid) == standing::TRACED
+        && let Some(record) = Record::begin(probe, pending.pid, URING_CALL + pending.opcode)
+    {
+        record.header.table = pending.table;
+        send_outcome(record, pending, result);
     }
-    let Some(record) = Record::begin(Probe::Complete, pending.pid, URING_CALL + pending.opcode) else { return };
-    record.header.table = pending.table;
-    send_outcome(record, &pending, result);
 }
 
 #[inline(always)]

@@ -273,3 +273,35 @@ fn a_childs_exit_excuses_it_unless_it_crashed() {
         assert_eq!(story.at(1), expected);
     }
 }
+
+#[test]
+fn a_long_walk_that_has_finished_is_held_and_an_alarm() {
+    let mut story = Story::new();
+    for file in 0..3000 {
+        story.open_as(1, Description { kind: Kind::File, path: format!("/w/{file}").into(), ..Description::default() });
+        story.wait(1);
+    }
+    assert_eq!(story.at(1), LEAK, "it may never stop");
+    story.wait(500);
+    assert_eq!(story.at(1), (Verdict::Held, true));
+}
+
+#[test]
+fn orphans_are_a_leak_though_their_wrappers_lived_longer_than_they_have() {
+    let mut story = Story::new();
+    story.rounds(6, |story, round| {
+        story.in_child(100 + round as Pid, |wrapper| {
+            let (spawner, table, stack) = (wrapper.pid, TableId(200 + round as u64), wrapper.stack(50));
+            wrapper.tell(Fact::Process(
+                200 + round as Pid,
+                ProcessChange::Spawned { spawner, parent: spawner, table, stack },
+            ));
+        });
+    });
+    story.wait(60_000);
+    story.rounds(6, |story, round| {
+        story.pid = 100 + round as Pid;
+        story.exit(Ending::Signal("SIGTERM".into()));
+    });
+    assert_eq!(story.at(99), LEAK);
+}

@@ -65,16 +65,16 @@ pub fn judge(case: &Case<'_>) -> Judgement {
 impl Case<'_> {
     /// When the members were opened that have lived well beyond what is usual for their stack.
     fn overdue(&self) -> Vec<Time> {
-        let mut by_stack: BTreeMap<usize, Vec<Time>> = BTreeMap::new();
+        let mut by_stack: BTreeMap<(usize, bool), Vec<Time>> = BTreeMap::new();
         for member in &self.members {
-            by_stack.entry(member.charge.stack).or_default().push(member.charge.since);
+            by_stack.entry((member.charge.stack, member.charge.is_adopted)).or_default().push(member.charge.since);
         }
         let mut overdue = Vec::new();
-        for (stack, births) in by_stack {
+        for ((stack, is_adopted), births) in by_stack {
             // Of all that got near this age, nine in ten are still open.
             let is_overdue = |&(older, &born): &(usize, &Time)| {
                 let age = self.watched.end.saturating_sub(born);
-                self.stacks[stack].lifetimes.count_at_least(age * 2 / 3) * 10 <= older as u64 + 1
+                self.stacks[stack].lifetimes(is_adopted).count_at_least(age * 2 / 3) * 10 <= older as u64 + 1
             };
             let count = births.iter().enumerate().rfind(is_overdue).map_or(0, |(older, _)| older + 1);
             overdue.extend(&births[..count]);
@@ -103,7 +103,9 @@ impl Case<'_> {
         // What was opened too lately to be overdue may be part of the leak too.
         let quiet = self.watched.end.saturating_sub(self.members.last()?.charge.since);
         let has_closes = self.stacks.iter().any(|stack| stack.closed > 0);
-        let was_one_go = bursts == 1 && !has_closes && quiet > growing * 3;
+        let (files, distinct_files) = self.files();
+        let is_finished_walk = distinct_files >= MANY && distinct_files * 10 > files * 9 && quiet >= PAUSE;
+        let was_one_go = bursts == 1 && (is_finished_walk || (!has_closes && quiet > growing * 3));
         let has_settled = quiet > SETTLED.max(growing * 10);
 
         let is_young_leak = bursts >= BURSTS_OF_A_YOUNG_LEAK
@@ -114,19 +116,20 @@ impl Case<'_> {
         if (steps >= STEPS_OF_A_LEAK && !was_one_go && !has_settled) || is_young_leak {
             Some(format!("{rise}, and the oldest has been open for {oldest}."))
         } else {
-            (bursts > 1 && self.reopens_same_files()).then(|| format!("{rise}, by opening the same files again."))
+            // A cache or a watcher holds each of its files once.
+            let reopens = distinct_files >= MEMBERS_OF_A_YOUNG_LEAK && files * 10 >= distinct_files * 19;
+            (bursts > 1 && reopens).then(|| format!("{rise}, by opening the same files again."))
         }
     }
 
-    /// A cache or a watcher holds each of its files once.
-    fn reopens_same_files(&self) -> bool {
+    /// How many of the members are files, and how many different ones.
+    fn files(&self) -> (usize, usize) {
         let paths = self.members.iter().filter_map(|member| match &member.subject {
             Subject::Descriptor(it) if matches!(it.kind, Kind::File | Kind::Directory) => Some(&it.path),
             Subject::Watch(path) => Some(path),
             _ => None,
         });
-        let distinct = paths.clone().collect::<FxHashSet<_>>().len();
-        distinct >= MEMBERS_OF_A_YOUNG_LEAK && paths.count() * 10 >= distinct * 19
+        (paths.clone().count(), paths.collect::<FxHashSet<_>>().len())
     }
 
     /// Members are released, but more slowly than they come, from the first to the last.
@@ -146,8 +149,10 @@ impl Case<'_> {
     }
 
     fn kept(&self, overdue: &[Time]) -> Option<String> {
-        let stacks: FxHashSet<usize> = self.members.iter().map(|member| member.charge.stack).collect();
-        let turnover: u64 = stacks.iter().map(|&stack| self.stacks[stack].lifetimes.count_at_least(PAUSE)).sum();
+        let stacks: FxHashSet<_> =
+            self.members.iter().map(|member| (member.charge.stack, member.charge.is_adopted)).collect();
+        let turnover: u64 =
+            stacks.iter().map(|&(stack, adopted)| self.stacks[stack].lifetimes(adopted).count_at_least(PAUSE)).sum();
         let last = *overdue.last()?;
         let nearly_full = *self.history.floor.get(self.history.floor.len().saturating_sub(1) * 9 / 10)?;
         let goes_on = self.active.end > nearly_full + PAUSE || bursts::bursts(&self.history.decline).len() > 1;

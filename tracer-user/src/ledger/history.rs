@@ -14,7 +14,7 @@ pub struct History {
     /// the count has not been below a level since.
     pub floor: Vec<Time>,
     pub peak: usize,
-    /// When the count has fallen since it last rose.
+    /// When the program has released members since the count last rose.
     pub decline: Vec<Time>,
     /// The count at the end of each interval. The interval doubles as the trace grows.
     samples: Vec<usize>,
@@ -39,7 +39,6 @@ impl History {
 
     pub(super) fn fall(&mut self, at: Time) {
         self.floor.pop();
-        self.decline.push(at);
         self.sample(at);
     }
 

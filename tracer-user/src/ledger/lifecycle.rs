@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Ledger;
 use super::processes::{Process, ReceivedSignal, Spawn, State};
-use super::sites::{Departed, Member, SiteIndex};
+use super::sites::{Charge, Departed, Member, SiteIndex};
 use crate::event::{Ending, FoundProcess, Pid, ProcessChange, Relation, StackId, TableId, Text, Time};
 
 const REMEMBERED_SPAWNS: usize = 4096;
@@ -155,7 +155,10 @@ impl Ledger {
             if let Some(own) = child.spawn.take() {
                 self.sites.withdraw(own.charge, at);
             }
-            child.spawn = Some(Spawn { charge: self.sites.charge_like(spawn.charge, at), ..spawn.clone() });
+            child.spawn = Some(Spawn {
+                charge: self.sites.charge_like(Charge { is_adopted: true, ..spawn.charge }, at),
+                ..spawn.clone()
+            });
         }
     }
 

@@ -21,6 +21,8 @@ pub struct Charge {
     /// An index into the site's stacks.
     pub stack: usize,
     pub since: Time,
+    /// An orphan, which another spawn call had started.
+    pub is_adopted: bool,
 }
 
 /// One open thing of a site.
@@ -63,7 +65,9 @@ pub struct SiteStack {
     folded: Option<usize>,
     pub opened: u64,
     pub closed: u64,
-    pub lifetimes: Lifetimes,
+    lifetimes: Lifetimes,
+    /// How long a wrapper lives says nothing about how long its orphans should.
+    adopted_lifetimes: Lifetimes,
 }
 
 #[derive(Debug)]
@@ -85,6 +89,12 @@ pub struct Sites {
     folded_by_frames: FxHashMap<(Vec<Frame>, Option<Cleanup>), usize>,
     folded_by_id: FxHashMap<StackId, usize>,
     places: FxHashMap<(Resource, usize), (SiteIndex, usize)>,
+}
+
+impl SiteStack {
+    pub fn lifetimes(&self, is_adopted: bool) -> &Lifetimes {
+        if is_adopted { &self.adopted_lifetimes } else { &self.lifetimes }
+    }
 }
 
 impl Subject {
@@ -175,7 +185,7 @@ impl Sites {
             None => self.place_without_stack(subject, at),
         };
         self.sites[site.0].last_kind = subject.kind();
-        self.charge_like(Charge { site, stack, since: at }, at)
+        self.charge_like(Charge { site, stack, since: at, is_adopted: false }, at)
     }
 
     /// Charges one more member to the same stack as `other`.
@@ -189,7 +199,10 @@ impl Sites {
 
     /// The program has released the member.
     pub(super) fn release(&mut self, charge: Charge, at: Time) {
-        self.sites[charge.site.0].stacks[charge.stack].lifetimes.add(at.saturating_sub(charge.since));
+        let stack = &mut self.sites[charge.site.0].stacks[charge.stack];
+        let lifetimes = if charge.is_adopted { &mut stack.adopted_lifetimes } else { &mut stack.lifetimes };
+        lifetimes.add(at.saturating_sub(charge.since));
+        self.sites[charge.site.0].history.decline.push(at);
         self.write_off(charge, at);
     }
 

@@ -23,9 +23,13 @@ impl Memory {
         Self(file)
     }
 
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        self.0.read_exact_at(bytes, address).ok()
+    }
+
     pub fn array<const LENGTH: usize>(&self, address: u64) -> Option<[u8; LENGTH]> {
         let mut bytes = [0; LENGTH];
-        self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+        self.read(address, &mut bytes).map(|()| bytes)
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {
@@ -39,7 +43,7 @@ impl Memory {
     /// The caller bounds `length`.
     pub fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+        self.read(address, &mut bytes).map(|()| bytes)
     }
 
     /// Up to `most` words: fewer where the mapping ends.

@@ -6,6 +6,7 @@
 mod excerpt;
 mod filesystem;
 mod memory;
+mod memory_hold;
 mod native;
 mod resolver;
 mod runtime;
@@ -13,6 +14,7 @@ mod walker;
 
 pub use filesystem::{Filesystem, Identity};
 pub use memory::Memory;
+pub use memory_hold::MemoryHold;
 pub use native::{AddressSpace, Module, Registers, StackCopy};
 pub use resolver::StackResolver;
 pub use runtime::{Hook, Invocation, Runtime, RuntimeKind, task_counters};

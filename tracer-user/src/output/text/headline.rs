@@ -12,10 +12,13 @@ const FORECASTS: usize = 2;
 /// Further away than this, bursts are easier to grasp as time.
 const MOST_BURSTS: u64 = 1000;
 
-/// A command line without the directory of its program.
+/// A command line without the directories of its program and of its other absolute paths.
 pub fn command(line: &str) -> String {
-    let program_end = line.find(' ').unwrap_or(line.len());
-    shortened(&line[line[..program_end].rfind('/').map_or(0, |slash| slash + 1)..], LONGEST_COMMAND)
+    let words = line.split(' ').enumerate().map(|(index, word)| match word.rsplit_once('/') {
+        Some((_, name)) if (index == 0 || word.starts_with('/')) && !name.is_empty() => name,
+        _ => word,
+    });
+    shortened(&words.collect::<Vec<_>>().join(" "), LONGEST_COMMAND)
 }
 
 pub fn name(line: &str, pid: Pid) -> String {

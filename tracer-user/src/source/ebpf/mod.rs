@@ -65,7 +65,8 @@ impl EbpfSource {
         targets.sort_unstable();
         targets.dedup();
         preflight::check_kernel()?;
-        let (mut probes, outlets, runtimes) = Probes::load(options)?;
+        let (mut probes, outlets, mut runtimes) = Probes::load(options)?;
+        runtimes.holds_memory = targets.is_empty();
 
         let clock = Clock::start()?;
         let mut facts =

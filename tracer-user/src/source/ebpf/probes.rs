@@ -21,7 +21,7 @@ use crate::event::Pid;
 /// These read their arguments in place, which is quicker, since every call of every process runs them.
 const TYPED: [&str; 2] = ["sys_enter", "sys_exit"];
 const RAW: [&str; 4] = ["sched_process_fork", "sched_process_exec", "sched_process_exit", "signal_generate"];
-const URING: [&str; 2] = ["io_uring_submit_req", "io_uring_complete"];
+const URING: [&str; 3] = ["io_uring_submit_req", "io_uring_complete", "io_uring_cqe_overflow"];
 
 pub struct Probes {
     ebpf: Arc<Mutex<Ebpf>>,

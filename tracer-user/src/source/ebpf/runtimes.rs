@@ -9,9 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::hooks::Hooks;
 use crate::event::{Pid, Text};
 use crate::source::linux::process;
-use crate::stack::{AddressSpace, Module, Runtime, RuntimeKind};
+use crate::stack::{AddressSpace, Memory, MemoryHold, Module, Runtime, RuntimeKind};
 
 const REMEMBERED_MODULES: usize = 10_000;
+const MOST_HOLDS: usize = 16;
 
 pub struct Runtimes {
     settings: HashMap<MapData, Pid, [u32; 2]>,
@@ -21,13 +22,16 @@ pub struct Runtimes {
     awaiting_hooks: FxHashSet<Pid>,
     /// The ids of the modules that hold none, since every process maps libc.
     plain_modules: FxHashSet<u64>,
+    /// Only in a launch, where programs are brief and nobody watches the load average.
+    pub holds_memory: bool,
+    holds: FxHashMap<Pid, MemoryHold>,
     pub gaps: Vec<Text>,
 }
 
 impl Runtimes {
     pub fn new(settings: HashMap<MapData, Pid, [u32; 2]>, hooks: Hooks) -> Self {
-        let (by_process, awaiting_hooks, plain_modules, gaps) = Default::default();
-        Self { settings, hooks, by_process, awaiting_hooks, plain_modules, gaps }
+        let (by_process, awaiting_hooks, plain_modules, holds, gaps) = Default::default();
+        Self { settings, hooks, by_process, awaiting_hooks, plain_modules, holds_memory: false, holds, gaps }
     }
 
     pub fn get(&mut self, pid: Pid) -> Option<&mut Runtime> {
@@ -47,6 +51,10 @@ impl Runtimes {
             let _ = self.settings.insert(pid, [kind, capture.parameter], 0);
             self.by_process.insert(pid, runtime);
             self.awaiting_hooks.insert(pid);
+            if self.holds_memory && self.holds.len() < MOST_HOLDS {
+                let hold = || MemoryHold::new(Memory::of(pid).ok()?, space.any_address()?).ok();
+                self.holds.extend(hold().map(|hold| (pid, hold)));
+            }
         }
         let hooks = self.by_process.get(&pid).filter(|_| self.awaiting_hooks.contains(&pid)).map(|it| it.hooks(space));
         if let Some(hooks) = hooks.filter(|hooks| !hooks.is_empty()) {
@@ -76,6 +84,7 @@ impl Runtimes {
     pub fn forget(&mut self, pid: Pid) {
         if self.by_process.remove(&pid).is_some() {
             self.awaiting_hooks.remove(&pid);
+            self.holds.remove(&pid);
             let _ = self.settings.remove(&pid);
             self.hooks.remove(pid);
         }

@@ -85,6 +85,9 @@ impl Stacks {
         }
         let path = OsString::from_vec(record.path(tail)).into();
         self.modules.map(&mut code.space, tid, FileMapping { addresses: start..end, offset, inode, device, path });
+        if record.has(flag::FROM_EXEC) {
+            code.space.map_other_segments(start);
+        }
         if code.runtime_of == pid {
             self.runtimes.inspect(pid, &code.space);
         }

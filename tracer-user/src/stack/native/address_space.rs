@@ -30,11 +30,33 @@ impl AddressSpace {
     /// Notes that `module` is mapped executable at `addresses`, from `file_offset` on.
     pub fn map(&mut self, addresses: Range<u64>, file_offset: u64, module: Arc<Module>) {
         let in_file = file_offset..file_offset.saturating_add(addresses.end.saturating_sub(addresses.start));
-        let shift = module.file().and_then(|file| file.elf.address_less_offset(&in_file)).unwrap_or(0);
+        let mut segments = code_segments(&module).into_iter();
+        let segment = segments.find(|(_, place)| place.start < in_file.end && in_file.start < place.end);
+        let shift = segment.map_or(0, |(address, place)| address.wrapping_sub(place.start));
         let bias = addresses.start.wrapping_sub(file_offset).wrapping_sub(shift);
-        self.unmap(&addresses);
-        let index = self.mappings.partition_point(|mapping| mapping.addresses.start < addresses.start);
-        Arc::make_mut(&mut self.mappings).insert(index, Mapping { addresses, module, bias });
+        self.insert(Mapping { addresses, module, bias });
+    }
+
+    /// Notes that the module at `address` has been loaded whole, as exec does with a program.
+    pub fn map_other_segments(&mut self, address: u64) {
+        let Some((module, own)) = self.find(address) else { return };
+        let (module, bias) = (module.clone(), address.wrapping_sub(own));
+        for (address, place) in code_segments(&module) {
+            let start = address.wrapping_add(bias);
+            self.insert(Mapping {
+                addresses: start..start.saturating_add(place.end - place.start),
+                module: module.clone(),
+                bias,
+            });
+        }
+    }
+
+    fn insert(&mut self, mapping: Mapping) {
+        if !mapping.addresses.is_empty() {
+            self.unmap(&mapping.addresses);
+            let index = self.mappings.partition_point(|other| other.addresses.start < mapping.addresses.start);
+            Arc::make_mut(&mut self.mappings).insert(index, mapping);
+        }
     }
 
     /// Notes that no module lies at `addresses` any more.
@@ -53,6 +75,10 @@ impl AddressSpace {
         Arc::make_mut(&mut self.mappings).splice(first..end, remains);
     }
 
+    pub fn any_address(&self) -> Option<u64> {
+        Some(self.mappings.first()?.addresses.start)
+    }
+
     pub fn modules(&self) -> impl Iterator<Item = &Arc<Module>> {
         self.mappings.iter().map(|mapping| &mapping.module)
     }
@@ -63,6 +89,10 @@ impl AddressSpace {
         let mapping = self.mappings.get(index).filter(|mapping| mapping.addresses.contains(&address))?;
         Some((&mapping.module, address.wrapping_sub(mapping.bias)))
     }
+}
+
+fn code_segments(module: &Module) -> Vec<(u64, Range<u64>)> {
+    module.file().map(|file| file.elf.code_segments()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use super::bytes::Bytes;
 
 /// A larger compressed section is left unread, since its header alone can claim any size.
 const LARGEST_INFLATED_SECTION: u64 = 1 << 30;
+const MOST_CODE_SEGMENTS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Elf {
@@ -59,17 +60,14 @@ impl Elf {
         self.parsed()?.build_id().ok()?
     }
 
-    /// What to add to a file offset in the executable part `mapped` to get its link-time address.
-    pub fn address_less_offset(&self, mapped: &Range<u64>) -> Option<u64> {
-        let parsed = self.parsed()?;
-        let segment = parsed.elf_program_headers().iter().find(|segment| {
-            let (start, size) = segment.file_range(LittleEndian);
-            segment.p_type(LittleEndian) == elf::PT_LOAD
-                && segment.p_flags(LittleEndian) & elf::PF_X != 0
-                && start < mapped.end
-                && mapped.start < start.saturating_add(size)
-        })?;
-        Some(segment.p_vaddr(LittleEndian).wrapping_sub(segment.p_offset(LittleEndian)))
+    /// The executable segments, as their link-time address and their place in the file.
+    pub fn code_segments(&self) -> Vec<(u64, Range<u64>)> {
+        let Some(parsed) = self.parsed() else { return Vec::new() };
+        let code = parsed.elf_program_headers().iter().filter(|segment| {
+            segment.p_type(LittleEndian) == elf::PT_LOAD && segment.p_flags(LittleEndian) & elf::PF_X != 0
+        });
+        let place = |(start, size): (u64, u64)| start..start.saturating_add(size);
+        code.take(MOST_CODE_SEGMENTS).map(|it| (it.p_vaddr(LittleEndian), place(it.file_range(LittleEndian)))).collect()
     }
 
     /// The file offset of a link-time address.

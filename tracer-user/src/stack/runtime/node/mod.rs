@@ -38,7 +38,8 @@ pub fn is_glue(frame: &Frame) -> bool {
 
 pub fn cleanup(functions: &[Text]) -> Option<Cleanup> {
     let has = |start: &str| functions.iter().any(|function| function.starts_with(start));
-    if has("v8::internal::GlobalHandles::") || has("v8::internal::Heap::") {
+    // The collector opens files of its own too, and closes them.
+    if has("node::fs") && (has("v8::internal::GlobalHandles::") || has("v8::internal::Heap::")) {
         Some(Cleanup::Collector)
     } else {
         // A worker's end is no shutdown: the process goes on without what the worker had.
