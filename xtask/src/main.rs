@@ -1,5 +1,6 @@
 //! `cargo xtask`: everything that a checkout of fdtrace is asked to do.
 
+mod bench;
 mod ebpf;
 mod installs;
 mod node;
@@ -37,6 +38,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Measure what attaching to each supported Node costs
+    Bench,
     /// Run the formatter, the linters and the type checker
     Lint,
     /// Install from git and from `cargo package`'s output, and trace with both
@@ -56,6 +59,7 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::Test { all_nodes, arguments } => test::test(all_nodes, &arguments)?,
         Task::Ebpf { check: false } => ebpf::rebuild()?,
         Task::Ebpf { check: true } => ebpf::check()?,
+        Task::Bench => bench::bench()?,
         Task::Lint => test::lint()?,
         Task::CheckInstalls => installs::check()?,
     }

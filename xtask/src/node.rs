@@ -19,10 +19,13 @@ const SHARED_MAJOR: &str = "24";
 /// The variables that tell the tests where the builds are.
 pub fn environment(all: bool) -> Result<[(&'static str, std::ffi::OsString); 2]> {
     install_packages()?;
-    let shared = all.then(shared_build);
+    let (nodes, with_uring) = (std::env::join_paths(builds(all)?)?, official_build(WITH_URING)?);
+    Ok([("FDTRACE_NODES", nodes), ("FDTRACE_URING_NODE", with_uring.into())])
+}
+
+pub fn builds(all: bool) -> Result<Vec<PathBuf>> {
     let official = if all { &ALL[..] } else { &USUAL }.iter().map(|version| official_build(version));
-    let nodes = shared.into_iter().chain(official).collect::<Result<Vec<_>>>()?;
-    Ok([("FDTRACE_NODES", std::env::join_paths(nodes)?), ("FDTRACE_URING_NODE", official_build(WITH_URING)?.into())])
+    all.then(shared_build).into_iter().chain(official).collect()
 }
 
 pub fn npm() -> Result<Command> {

@@ -8,9 +8,13 @@ use anyhow::{Context, Result};
 
 use crate::shell::{self, as_root, cargo};
 
-pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
+pub fn build() -> Result<PathBuf> {
     shell::run(cargo().args(["build", "--locked", "--release", "--package", "fdtrace"]))?;
-    let mut fdtrace = as_root(shell::target_directory().join("release/fdtrace"));
+    Ok(shell::target_directory().join("release/fdtrace"))
+}
+
+pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
+    let mut fdtrace = as_root(build()?);
     if arguments.is_empty() {
         // sudo replaces PATH, so Node goes by its full path.
         let command = match shell::output(Command::new("node").args(["--print", "process.execPath"])) {

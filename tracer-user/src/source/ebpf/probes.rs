@@ -37,11 +37,6 @@ pub struct Outlets {
     pub logger: EbpfLogger<&'static dyn log::Log>,
 }
 
-/// Each program is named after its tracepoint.
-fn all_tracepoints() -> impl Iterator<Item = &'static str> {
-    TYPED.into_iter().chain(RAW).chain(URING)
-}
-
 impl Probes {
     pub fn load(options: &Options) -> Result<(Self, Outlets, Runtimes)> {
         let types = KernelTypes::read()?;
@@ -65,10 +60,13 @@ impl Probes {
             .map_max_entries("EVENTS", options.ring_bytes)
             .load(fdtrace_ebpf::object())?;
 
-        let has_uring = URING.iter().all(|name| types.tracepoint_arguments(name).is_some());
+        let uring = uring_tracepoints(types);
+        let has_uring = uring.is_some();
         let btf = Btf::from_sys_fs()?;
-        for name in all_tracepoints().filter(|name| has_uring || !URING.contains(name)) {
-            attach(&mut ebpf, name, &btf).with_context(|| format!("the probe on {name}"))?;
+        // Each program is named after its tracepoint.
+        let core = TYPED.into_iter().chain(RAW).map(|name| (name, name));
+        for (name, tracepoint) in core.chain(URING.into_iter().zip(uring.into_iter().flatten())) {
+            attach(&mut ebpf, name, tracepoint, &btf).with_context(|| format!("the probe on {tracepoint}"))?;
         }
         let logger = EbpfLogger::init(&mut ebpf)?;
         let mut take = |name: &str| ebpf.take_map(name).with_context(|| format!("the object has no map {name}"));
@@ -101,7 +99,8 @@ impl Probes {
         let mut gaps = self.hooks.settle();
         if self.misses_uring {
             gaps.push(
-                "This kernel lacks the io_uring tracepoints of 5.19, so opens through io_uring were not seen.".into(),
+                "This kernel lacks the io_uring tracepoints of Linux 6.1, so opens through io_uring were not seen."
+                    .into(),
             );
         }
         for (name, program) in self.ebpf.lock().unwrap_or_else(PoisonError::into_inner).programs() {
@@ -125,17 +124,27 @@ where
     Ok(ebpf.program_mut(name).with_context(|| format!("the object has no program {name}"))?.try_into()?)
 }
 
-fn attach(ebpf: &mut Ebpf, name: &str, btf: &Btf) -> Result<()> {
+/// What this kernel calls the tracepoints of `URING`.
+fn uring_tracepoints(types: &KernelTypes) -> Option<[&'static str; 3]> {
+    const OLD_SUBMIT: &str = "io_uring_submit_sqe";
+    let [submit, complete, overflow] = URING;
+    // Under its old name it once had more arguments, and the request was not the first.
+    let submit = if types.tracepoint_arguments(OLD_SUBMIT) == Some(2) { OLD_SUBMIT } else { submit };
+    Some([submit, complete, overflow])
+        .filter(|names| names.iter().all(|name| types.tracepoint_arguments(name).is_some()))
+}
+
+fn attach(ebpf: &mut Ebpf, name: &str, tracepoint: &str, btf: &Btf) -> Result<()> {
     if TYPED.contains(&name) {
         let program: &mut BtfTracePoint = program(ebpf, name)?;
-        program.load(name, btf)?;
+        program.load(tracepoint, btf)?;
         program.attach()?;
     } else {
         let program: &mut RawTracePoint = program(ebpf, name)?;
         program.load()?;
-        program.attach(name)?;
+        program.attach(tracepoint)?;
     }
-    log::debug!("attached to {name}");
+    log::debug!("attached to {tracepoint}");
     Ok(())
 }
 

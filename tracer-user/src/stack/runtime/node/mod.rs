@@ -38,8 +38,9 @@ pub fn is_glue(frame: &Frame) -> bool {
 
 pub fn cleanup(functions: &[Text]) -> Option<Cleanup> {
     let has = |start: &str| functions.iter().any(|function| function.starts_with(start));
-    // The collector opens files of its own too, and closes them.
-    if has("node::fs") && (has("v8::internal::GlobalHandles::") || has("v8::internal::Heap::")) {
+    // The collector also opens and closes files of its own, wherever it has interrupted the program.
+    let closes_handle = has("node::fs::FileHandle::") || has("node::fs_dir::DirHandle::");
+    if closes_handle && (has("v8::internal::GlobalHandles::") || has("v8::internal::Heap::")) {
         Some(Cleanup::Collector)
     } else {
         // A worker's end is no shutdown: the process goes on without what the worker had.
