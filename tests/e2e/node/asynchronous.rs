@@ -5,11 +5,18 @@ use serde_json::json;
 use super::{Node, nodes, trace_with_async_stacks};
 use crate::support::{Report, assert_has, items, text, trace, trace_as_text};
 
+/// V8 and malloc open files of their own on whichever line they interrupt, so `opened` can be higher.
+#[track_caller]
+fn assert_counts(report: &Report, label: &str, opened: u64, open: u64) {
+    let site = report.site(label);
+    assert!(site["open"] == open && site["opened"].as_u64() >= Some(opened), "{site:#}");
+}
+
 fn assert_charged_to_the_askers(report: &Report) {
     for label in ["callback", "promise", "directory", "directory callback"] {
-        assert_eq!((&report.site(label)["opened"], &report.site(label)["open"]), (&json!(50), &json!(50)), "{label}");
+        assert_counts(report, label, 50, 50);
     }
-    assert_eq!((&report.site("closed")["opened"], &report.site("closed")["open"]), (&json!(50), &json!(0)));
+    assert_counts(report, "closed", 50, 0);
     let missing = items(&report.json["failures"]).iter().filter(|it| report.label(&it["frame"]) == "missing");
     assert_eq!(missing.map(|failure| failure["count"].as_u64().unwrap()).sum::<u64>(), 50);
 }
@@ -47,7 +54,7 @@ fn async_stacks_recover_the_callers_of_streams_and_connections() {
         };
         let labels = ["read stream", "write stream", "by address", "by name", "http", "in a worker"];
         assert_eq!(labels.map(open), [3, 3, 3, 3, 3, 1], "{:#?}", report.summary(|_| true));
-        assert_eq!((&report.site("drained")["opened"], &report.site("drained")["open"]), (&json!(3), &json!(0)));
+        assert_counts(&report, "drained", 3, 0);
     }
 }
 
@@ -70,6 +77,11 @@ fn a_handle_that_only_the_collector_closed_is_reported() {
         let collected = ["forgotten", "closed", "kept"].map(|label| report.site(label)["closed_by_collector"].clone());
         assert_eq!(collected, [5, 0, 0]);
         assert_eq!(report.label(&report.failure("second close")["first_close"]), "first close");
+        assert_eq!(
+            program.launch().summary(|site| site["resource"] == "watch"),
+            ["watch held 1"],
+            "the clean-up at exit erases no watch"
+        );
         assert_has(&trace_as_text(&program, 1, &[]), &["FORGOTTEN  5 descriptors", "only by the garbage collector"]);
     }
 }

@@ -76,7 +76,7 @@ fn es_modules_and_workers_are_read() {
 fn a_launched_program_that_crashes_at_its_limit_is_named() {
     for node in nodes() {
         let mut program = node.script("exhaustion.js");
-        program.words.splice(..0, ["prlimit".into(), "--nofile=10000".into()]);
+        program.words.splice(..0, ["prlimit".into(), "--nofile=2000".into()]);
         let report = program.launch();
         assert_eq!(
             (report.label(&report.sites()[0]["frame"]), &report.sites()[0]["verdict"]),

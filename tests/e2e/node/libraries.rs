@@ -77,5 +77,5 @@ fn express_under_load_raises_an_alarm_only_for_the_route_that_leaks() {
     assert!(healthy.sites().iter().any(|site| site["opened"].as_u64() > Some(500)), "there was load");
     assert_eq!(healthy.alarms(), [""; 0]);
     let (_target, leaking) = trace(&node.program("server.js", &["SCRIPT", "leak"]), 1);
-    assert_eq!(leaking.alarms(), [format!("leak leak {}", leaking.site("leak")["opened"])]);
+    assert_eq!(leaking.alarms(), [format!("leak leak {}", leaking.site("leak")["open"])]);
 }

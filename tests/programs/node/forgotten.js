@@ -16,6 +16,7 @@ rounds(async () => {
   for (let i = 0; i < 5; i++) await forget();
   await (await fs.promises.open(__filename)).close(); // @closed
   kept.push(await fs.promises.open(__filename)); // @kept
+  fs.watch(__filename).unref(); // @watch
   const fd = fs.openSync(__filename);
   fs.closeSync(fd); // @first close
   try {

@@ -84,7 +84,11 @@ pub fn returned(call: Call, result: i64) {
             let kind = if role == Role::Bind { Kind::Bound } else { Kind::Connected };
             file::send_address(record, kind, fd, call.argument::<1>(), u64::from(call.argument::<2>() as u32));
         }
-        Role::RemoveWatch => record.send_body(Kind::WatchRemoved, Watch { fd, number: call.argument::<1>() as i32 }),
+        Role::RemoveWatch => {
+            // It tells a runtime's clean-up at exit from the program's own.
+            stack::capture_briefly(record);
+            record.send_body(Kind::WatchRemoved, Watch { fd, number: call.argument::<1>() as i32 });
+        }
         Role::Wait4 | Role::Waitid => process::waited(record, role, call, result),
         Role::Mmap => mapping::send_mmap(record, call, result as u64),
         Role::Mprotect => mapping::send_containing(record, call.argument::<0>()),

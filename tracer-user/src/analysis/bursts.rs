@@ -34,12 +34,14 @@ pub fn steps(times: &[Time], longest: Duration) -> Vec<Burst> {
     steps
 }
 
-pub fn growth(times: &[Time]) -> Option<Growth> {
+/// One burst has a rate only if it `is_leak`, and so is expected to go on.
+pub fn growth(times: &[Time], is_leak: bool) -> Option<Growth> {
     let mut bursts = bursts(times);
     let (first, last) = (*bursts.first()?, *bursts.last()?);
     let rate = |count: usize, span: Duration| (span >= PAUSE).then(|| count as f64 / span.as_secs_f64());
     let per_second =
-        rate(times.len() - last.count, last.start - first.start).or(rate(last.count, last.end - last.start));
+        rate(times.len() - last.count, last.start - first.start)
+            .or(rate(last.count, last.end - last.start).filter(|_| is_leak));
     bursts.sort_by_key(|burst| burst.count);
     let typical = bursts[bursts.len() / 2];
     let per_burst = (typical.end - typical.start < LONGEST_BURST).then_some(typical.count as u64);

@@ -52,6 +52,8 @@ pub struct Site {
     pub open: u64,
     pub closed_by_collector: u64,
     pub holder: Option<Holder>,
+    /// A brief child that exited with what would otherwise have been an alarm.
+    pub held_at_exit: Option<Holder>,
     pub growth: Option<Growth>,
     /// The open count at evenly spaced times, the last of which is the end.
     pub timeline: Vec<u64>,

@@ -70,9 +70,13 @@ pub fn report(ledger: &Ledger) -> Vec<report::Site> {
         let (judgement, history) = (verdict::judge(&case), &site.history);
         let present = Judged { site, members: &members[index], share: case.members, history, holder, judgement };
         let departed = site.departed.as_ref().filter(|_| !present.judgement.alarm);
-        sites.push(
-            departed.and_then(|it| report_departed(ledger, site, it)).unwrap_or_else(|| describe(ledger, present)),
-        );
+        sites.push(match departed.and_then(|departed| Some((departed, report_departed(ledger, site, departed)?))) {
+            Some((departed, at_exit)) if is_inexcusable(ledger, departed) => at_exit,
+            Some((_, at_exit)) => {
+                report::Site { notable: true, held_at_exit: at_exit.holder, ..describe(ledger, present) }
+            }
+            None => describe(ledger, present),
+        });
     }
     // Orphans take their counts with them, which can leave a site that did nothing.
     sites.retain(|site| site.opened > 0);
@@ -103,11 +107,13 @@ fn largest_share(members: &[Member]) -> Vec<&Member> {
 
 /// A child's exit closes its descriptors, but it does not excuse a child that ran out, crashed,
 /// or was the real program behind a wrapper.
-fn report_departed(ledger: &Ledger, site: &Site, departed: &Departed) -> Option<report::Site> {
+fn is_inexcusable(ledger: &Ledger, departed: &Departed) -> bool {
     let lived = departed.lived.end.saturating_sub(departed.lived.start);
-    if !(departed.was_exhausted || departed.crashed || (lived * 2 >= ledger.now && lived >= PAUSE)) {
-        return None;
-    }
+    departed.was_exhausted || departed.crashed || (lived * 2 >= ledger.now && lived >= PAUSE)
+}
+
+/// The site as it was when a child exited, if it was an alarm then.
+fn report_departed(ledger: &Ledger, site: &Site, departed: &Departed) -> Option<report::Site> {
     let share = largest_share(&departed.members);
     let history = History::of_rises(share.iter().map(|member| member.charge.since));
     let limit = limit(ledger, site.resource, departed.descriptor_limit);
@@ -131,7 +137,10 @@ fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
     let Judged { site, members, share, history, holder, judgement: Judgement { verdict, alarm, evidence } } = judged;
     let (opened, open) = (site.stacks.iter().map(|stack| stack.opened).sum::<u64>(), members.len() as u64);
     let births: Vec<Time> = share.iter().map(|member| member.charge.since).collect();
-    let growth = bursts::growth(&births).filter(|_| matches!(verdict, Verdict::Leak | Verdict::Held));
+    // Where members are released too, the floor has the net growth. But it is that of all holders.
+    let rises = if history.floor.len() == births.len() { &history.floor } else { &births };
+    let growth =
+        bursts::growth(rises, verdict == Verdict::Leak).filter(|_| matches!(verdict, Verdict::Leak | Verdict::Held));
     let mut in_order: Vec<&Member> = members.iter().collect();
     in_order.sort_by_key(|member| member.charge.since);
     let holdings = holdings::summarize(in_order.iter().map(|member| &member.subject));
@@ -145,12 +154,18 @@ fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
         || holdings.tcp_states.contains_key(&TcpState::CloseWait)
         || holdings.deleted_bytes >= (MANY * MANY) as u64
         || families.iter().any(|family| family.condition != Condition::Running);
+    let is_unread = open > 0 && blame.frame.as_ref().is_some_and(|frame| frame.is_script() && frame.file.is_none());
+    let evidence = if site.collected > 0 && !alarm {
+        "How many are open depends on when the collector runs.".into()
+    } else {
+        evidence
+    };
     report::Site {
         id: id(site),
         resource: site.resource,
         verdict,
         alarm,
-        notable: !alarm && (site.collected > 0 || (verdict == Verdict::Held && is_suspect)),
+        notable: !alarm && (site.collected > 0 || is_unread || (verdict == Verdict::Held && is_suspect)),
         evidence,
         package: blame.frame.as_ref().and_then(|frame| frame.package.clone()),
         frame: blame.frame,
@@ -163,6 +178,7 @@ fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
         closed: opened.saturating_sub(open),
         open,
         holder,
+        held_at_exit: None,
         growth,
         timeline: (1..=TIMELINE_POINTS).map(|it| history.count_at(ledger.now * it / TIMELINE_POINTS) as u64).collect(),
         holdings,

@@ -156,13 +156,39 @@ fn a_sawtooth_is_a_leak_only_if_its_floor_rises() {
 }
 
 #[test]
-fn a_queue_that_drains_too_slowly_is_a_leak() {
-    let mut queue = Vec::new();
-    let work = |story: &mut Story, _| {
-        queue.extend(story.open(1, 10));
-        story.close(queue.drain(..7));
+fn a_queue_that_drains_too_slowly_is_a_leak_of_the_difference() {
+    for drained in [7, 9] {
+        let (mut story, mut queue) = (Story::new(), Vec::new());
+        story.rounds(6, |story, _| {
+            queue.extend(story.open(1, 10));
+            story.close(queue.drain(..drained));
+        });
+        assert_eq!((story.at(1), story.report().sites[0].growth.unwrap().per_burst), (LEAK, Some(10 - drained as u64)));
+    }
+}
+
+#[test]
+fn a_cache_that_is_levelling_off_is_steady() {
+    let mut cache = Vec::new();
+    let work = |story: &mut Story, round: usize| {
+        let new = [10, 6, 4, 2, 2, 1, 1, 1][round];
+        story.close(cache.drain(..10 - new));
+        cache.extend(story.open(1, 10));
     };
-    assert_eq!(Story::new().rounds(6, work).at(1), LEAK);
+    assert_eq!(Story::new().rounds(8, work).at(1), STEADY);
+}
+
+#[test]
+fn files_that_are_released_elsewhere_excuse_no_leak() {
+    let file = |path: &str| Description { kind: Kind::File, path: path.into(), ..Description::default() };
+    let mut story = Story::new();
+    let mut inputs: Vec<Fd> = (0..6).map(|_| story.open_as(2, file("/inputs/a"))).collect();
+    story.wait(400);
+    story.rounds(6, |story, _| {
+        story.close(inputs.pop());
+        story.open_as(1, file("/logs/b"));
+    });
+    assert_eq!(story.at(1), LEAK);
 }
 
 #[test]
@@ -271,6 +297,8 @@ fn a_childs_exit_excuses_it_unless_it_crashed() {
         story.wait(10_000);
         story.in_child(100, |child| child.rounds(6, |child, _| drop(child.open(1, 2))).exit(ending));
         assert_eq!(story.at(1), expected);
+        let noted = story.report().sites.into_iter().find_map(|site| site.held_at_exit);
+        assert_eq!(noted.map(|child| child.open), (expected != LEAK).then_some(12));
     }
 }
 

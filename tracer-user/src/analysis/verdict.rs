@@ -142,10 +142,17 @@ impl Case<'_> {
         let gains = [floor_at(1), floor_at(2) - floor_at(1), floor.len() - floor_at(2)];
         let is_backlog = rises.len() >= STEPS_OF_A_LEAK
             && self.stacks.iter().any(|stack| stack.closed > 0)
-            && self.members.len() >= MEMBERS_OF_A_YOUNG_LEAK.max(floor.len() / 4).max(self.replacements)
+            && self.members.len() >= STEPS_OF_A_LEAK.max(floor.len() / 4).max(self.replacements)
             && gains.iter().all(|gain| gain * 6 >= floor.len())
+            // A cache that is filling levels off.
+            && gains[2] * 2 >= gains[0]
             && rises.last()?.end + active / 10 >= self.active.end;
-        is_backlog.then(|| format!("Some are released, but the floor of the count rose for all of {}.", span(active)))
+        is_backlog.then(|| {
+            format!(
+                "Some are released, but the floor rose for all of {}. A cache that is still filling does so too.",
+                span(active)
+            )
+        })
     }
 
     fn kept(&self, overdue: &[Time]) -> Option<String> {

@@ -30,7 +30,7 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
         }.into());
     }
     let is_unread = |frame: &Frame| frame.is_script() && frame.file.is_none();
-    if sites.iter().filter(|site| site.open > 0).filter_map(|site| site.frame.as_ref()).any(is_unread) {
+    if frames().any(is_unread) {
         warnings.push(
             "Some JavaScript frames were gone before they could be read, as when a program exits at once.".into(),
         );

@@ -53,8 +53,10 @@ impl Launched {
     pub fn start(mut command: Command, source: &mut EbpfSource) -> Result<Self> {
         source.launch(&mut command).map(Self).map_err(|error| {
             let remedy = match error.kind() {
-                ErrorKind::NotFound => "give its full path, since sudo replaces PATH",
-                _ => "check that it is a program which you may run",
+                ErrorKind::NotFound if !command.get_program().as_encoded_bytes().contains(&b'/') => {
+                    "give its full path, since sudo replaces PATH"
+                }
+                _ => "check its path, and that it is a program which you may run",
             };
             anyhow!("cannot run {} ({}): {remedy}", command.get_program().display(), reason(&error))
         })

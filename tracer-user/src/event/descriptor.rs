@@ -66,6 +66,7 @@ pub enum TableChange {
     WatchRemoved {
         fd: Fd,
         number: i32,
+        stack: Option<StackId>,
     },
     /// Of the watches added before `since`, only these are left.
     WatchesListed {

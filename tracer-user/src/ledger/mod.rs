@@ -73,7 +73,9 @@ impl Ledger {
                 }
             }
             // What the runtime closes on its way out is what the program had left open.
-            TableChange::Closed { stack, .. } if self.sites.cleanup(stack) == Some(Cleanup::Shutdown) => {
+            TableChange::Closed { stack, .. } | TableChange::WatchRemoved { stack, .. }
+                if self.sites.cleanup(stack) == Some(Cleanup::Shutdown) =>
+            {
                 self.tables.begin_shutdown(id);
             }
             change => self.gaps.corrected_descriptors += self.tables.change(id, change, at, &mut self.sites),

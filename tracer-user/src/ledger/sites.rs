@@ -50,7 +50,7 @@ pub struct Site {
     pub history: History,
     pub first_opened: Time,
     pub last_opened: Time,
-    pub last_kind: &'static str,
+    pub last_subject: Option<Subject>,
     /// The most that a child held here when it exited.
     pub departed: Option<Departed>,
     /// How many descriptors from here stayed open in other programs, by the program's name.
@@ -112,6 +112,11 @@ impl Subject {
             Self::Watch(_) => "watch",
             Self::Process { .. } => "process",
         }
+    }
+
+    /// Whether one could take the place of the other in a pool. A socket gets its peer only later.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.kind() == other.kind() && (self.kind() == Kind::Socket.name() || self.group() == other.group())
     }
 
     /// What tells sites apart when there is no stack.
@@ -184,7 +189,7 @@ impl Sites {
             Some(folded) => self.place_for_stack(subject.resource(), folded, at),
             None => self.place_without_stack(subject, at),
         };
-        self.sites[site.0].last_kind = subject.kind();
+        self.sites[site.0].last_subject = Some(subject.clone());
         self.charge_like(Charge { site, stack, since: at, is_adopted: false }, at)
     }
 
@@ -267,7 +272,7 @@ impl Sites {
                 history: History::default(),
                 first_opened: at,
                 last_opened: at,
-                last_kind: "",
+                last_subject: None,
                 departed: None,
                 passed_on: BTreeMap::new(),
                 collected: 0,

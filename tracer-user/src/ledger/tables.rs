@@ -46,6 +46,7 @@ impl Tables {
             TableChange::Described { fd, description } => table.describe(fd, &description, books),
             TableChange::Closed { first, last, stack } => table.close_range(first, last, stack, books),
             TableChange::Narrowed { open } => table.narrow(&open, books),
+            TableChange::Listed(_) | TableChange::WatchesListed { .. } if table.is_shutting_down => {}
             TableChange::Listed(listing) => return table.reconcile(&listing, books),
             TableChange::Dropped => self.tables.remove(&id).into_iter().for_each(|table| table.discard(books)),
             TableChange::WatchFound { fd, number } => books.watches.found(instance(table, fd), number),
@@ -54,7 +55,7 @@ impl Tables {
                     books.watches.add(instance, number, path, stack, books.sites, at);
                 }
             }
-            TableChange::WatchRemoved { fd, number } => {
+            TableChange::WatchRemoved { fd, number, .. } => {
                 instance(table, fd).into_iter().for_each(|instance| remove_watch(table, instance, number, books));
             }
             TableChange::WatchesListed { fd, since, numbers } => {
@@ -68,9 +69,8 @@ impl Tables {
         0
     }
 
-    /// The table no longer follows the real one, so a listing must not correct it.
     pub(super) fn begin_shutdown(&mut self, id: TableId) {
-        self.tables.entry(id).and_modify(|table| table.reshaped = Time::MAX);
+        self.tables.entry(id).and_modify(|table| table.is_shutting_down = true);
     }
 
     /// Gives a thread of `pid` a copy of `from`.

@@ -38,6 +38,10 @@ pub fn write(page: &mut Page<'_>, holdings: &Holdings) {
         };
         page.line(&format!("  {:>width$}  {name}    {}", number(target.open), std::mem::take(&mut manner).join(", ")));
     }
+    let elsewhere: u64 = holdings.targets.iter().skip(page.most(TARGETS)).map(|target| target.open).sum();
+    if elsewhere > 0 {
+        page.line(&format!("  {:>width$}  others", number(elsewhere)));
+    }
     for (&state, &count) in &holdings.tcp_states {
         let meaning = match state {
             TcpState::CloseWait => "in CLOSE_WAIT: the peer has hung up, and the program has not closed its end",

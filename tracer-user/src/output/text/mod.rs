@@ -49,17 +49,17 @@ fn write_all_clear(page: &mut Page<'_>, report: &Report) {
     let total = |resource, count: fn(&Site) -> u64| {
         report.sites.iter().filter(|site| site.resource == resource).map(count).sum::<u64>()
     };
-    let clauses = [
-        (Resource::Descriptor, "descriptor", "opened", "closed"),
-        (Resource::Watch, "watch", "added", "removed"),
-        (Resource::Process, "process", "started", "ended"),
-    ];
-    let clauses = clauses.into_iter().filter_map(|(resource, noun, began, ended)| {
+    let nouns = [(Resource::Descriptor, "descriptor"), (Resource::Watch, "watch"), (Resource::Process, "process")];
+    let clauses = nouns.into_iter().filter_map(|(resource, noun)| {
+        let (began, ended) = site::verbs(resource);
         let (opened, closed) = (total(resource, |site| site.opened), total(resource, |site| site.closed));
         (opened > 0).then(|| format!("{} {began} and {} {ended}", counted(opened, noun), number(closed)))
     });
     page.paragraph();
     match clauses.collect::<Vec<_>>().join(", ") {
+        activity if report.sites.iter().any(|site| site.notable) => {
+            page.labelled("No alarm,", &format!("but see below: {activity}."));
+        }
         activity if !activity.is_empty() => page.labelled("No leak found:", &format!("{activity}.")),
         _ => page.labelled("No leak found,", "but nothing was opened either. Reproduce the bug while fdtrace runs."),
     }

@@ -3,6 +3,8 @@
 use crate::event::{Excerpt, Frame, Package};
 use crate::output::inert;
 
+/// A longer line is a bundle's, where only the column tells one call from another.
+const WIDEST_LINE: u32 = 160;
 const LONGEST_FUNCTION: usize = 70;
 
 #[derive(Default)]
@@ -67,7 +69,10 @@ impl<'a> Page<'a> {
     /// `function  file:line`, or as much of it as is known.
     pub fn frame(&self, frame: &Frame) -> String {
         let place = match (&frame.file, frame.line, &frame.module, frame.offset) {
-            (Some(file), Some(line), ..) => format!("{}:{line}", self.path(file)),
+            (Some(file), Some(line), ..) => {
+                let column = frame.column.filter(|&column| column > WIDEST_LINE).map(|column| format!(":{column}"));
+                format!("{}:{line}{}", self.path(file), column.unwrap_or_default())
+            }
             (Some(file), None, _, None) => format!("{} (line unknown)", self.path(file)),
             (.., Some(module), Some(offset)) => format!("{module}+{offset:#x}"),
             _ => "unknown code".to_owned(),

@@ -10,7 +10,7 @@ use crate::event::{Inference, Resource};
 const CALLERS: usize = 3;
 const FAMILIES: usize = 2;
 const PIDS: usize = 4;
-const TITLE_WIDTH: usize = 48;
+const TITLE_WIDTH: usize = 52;
 
 pub fn verdict_word(verdict: Verdict) -> &'static str {
     match verdict {
@@ -21,6 +21,14 @@ pub fn verdict_word(verdict: Verdict) -> &'static str {
     }
 }
 
+pub fn verbs(resource: Resource) -> (&'static str, &'static str) {
+    match resource {
+        Resource::Descriptor => ("opened", "closed"),
+        Resource::Watch => ("added", "removed"),
+        Resource::Process => ("started", "ended"),
+    }
+}
+
 fn label(site: &Site) -> &'static str {
     if site.closed_by_collector > 0 && !site.alarm { "FORGOTTEN" } else { verdict_word(site.verdict) }
 }
@@ -28,7 +36,8 @@ fn label(site: &Site) -> &'static str {
 pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
     page.paragraph();
     let chart = if site.open > 0 { sparkline(&site.timeline) } else { String::new() };
-    page.labelled(label(site), &format!(" {:TITLE_WIDTH$} {chart}", title(site)));
+    let width = TITLE_WIDTH - label(site).len();
+    page.labelled(label(site), &format!(" {:width$} {chart}", title(site)));
     page.blame(site.frame.as_ref(), site.source.as_ref());
     if site.caller_hidden {
         page.line("  Its caller is hidden: see the warning about --async-stacks.");
@@ -49,6 +58,13 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
         let when = if holder.exited { " when it exited" } else { "" };
         page.line(&format!("  {} had {}{when}.", name(&holder.command, holder.pid), number(holder.open)));
     }
+    if let Some(child) = &site.held_at_exit {
+        page.line(&format!(
+            "  {} still had {} open when it exited.",
+            name(&child.command, child.pid),
+            number(child.open)
+        ));
+    }
     if site.closed_by_collector > 0 {
         let count = number(site.closed_by_collector);
         page.line(&format!("  {count} closed only by the garbage collector, after the program had forgotten them."));
@@ -60,7 +76,9 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
         let heirs = site.passed_on.keys().take(PIDS).map(|it| &**it).collect::<Vec<_>>().join(", ");
         page.line(&format!("  For lack of close-on-exec, copies leaked into {heirs}."));
     }
-    page.line(&format!("  {}", site.evidence));
+    if site.held_at_exit.is_none() {
+        page.line(&format!("  {}", site.evidence));
+    }
     if page.style.all {
         write_stacks(page, site);
     }
@@ -74,7 +92,10 @@ pub fn write_briefly(page: &mut Page<'_>, site: &Site) {
 fn title(site: &Site) -> String {
     let amount = match &site.families[..] {
         _ if site.closed_by_collector > 0 && !site.alarm => counted(site.closed_by_collector, "descriptor"),
-        _ if site.open == 0 => format!("{} opened, all closed", number(site.opened)),
+        _ if site.open == 0 => {
+            let (began, ended) = verbs(site.resource);
+            format!("{} {began}, all {ended}", number(site.opened))
+        }
         [] => holdings::kinds(&site.holdings),
         [first, ..] => {
             let is_alike = site.families.iter().all(|family| family.condition == first.condition);
@@ -115,23 +136,24 @@ fn sparkline(counts: &[u64]) -> String {
 }
 
 fn write_callers(page: &mut Page<'_>, site: &Site) {
+    let (began, ended) = verbs(site.resource);
     if let [only] = &site.callers[..] {
         for frame in only.frames.iter().take(CALLERS) {
             page.line(&format!("  via {}", page.frame(frame)));
         }
         if only.closed > 0 && only.open > 0 {
-            page.line(&format!("  {} opened, {} closed", number(only.opened), number(only.closed)));
+            page.line(&format!("  {} {began}, {} {ended}", number(only.opened), number(only.closed)));
         }
         return;
     }
     let shown = &site.callers[..site.callers.len().min(page.most(CALLERS))];
     let names: Vec<String> =
-        shown.iter().map(|it| it.frames.first().map_or("no caller".into(), |it| page.frame(it))).collect();
+        shown.iter().map(|it| it.frames.first().map_or("the runtime".into(), |it| page.frame(it))).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let digits = number(shown.iter().map(|caller| caller.opened).max().unwrap_or(0)).len();
     for (caller, name) in shown.iter().zip(names) {
         let (opened, closed) = (number(caller.opened), number(caller.closed));
-        page.line(&format!("  via {name:width$}   {opened:>digits$} opened, {closed:>digits$} closed"));
+        page.line(&format!("  via {name:width$}   {opened:>digits$} {began}, {closed:>digits$} {ended}"));
     }
     if site.callers.len() > shown.len() {
         page.line(&format!("  and {}", counted(site.callers.len() - shown.len(), "more caller")));

@@ -60,6 +60,7 @@ impl Runtimes {
         if let Some(hooks) = hooks.filter(|hooks| !hooks.is_empty()) {
             self.awaiting_hooks.remove(&pid);
             self.hooks.plant(pid, hooks);
+            self.by_process[&pid].warm_up();
         }
     }
 

@@ -112,7 +112,7 @@ impl Translator {
             }
             Kind::WatchRemoved => {
                 let (wire::Watch { fd, number }, _) = record.body()?;
-                TableChange::WatchRemoved { fd, number }
+                TableChange::WatchRemoved { fd, number, stack }
             }
             Kind::WatchesListed => {
                 let (wire::Watch { fd, .. }, _) = record.body()?;

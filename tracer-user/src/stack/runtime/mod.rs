@@ -128,6 +128,13 @@ impl Runtime {
         }
     }
 
+    /// Does now what would otherwise delay the first stack, which a brief program may not outlive.
+    pub fn warm_up(&self) {
+        match &self.decoder {
+            Decoder::Node(decoder) => _ = decoder.bytecode_sizes(),
+        }
+    }
+
     /// What could not be decoded since the last call, as sentences.
     pub fn take_gaps(&mut self) -> Vec<Text> {
         match &mut self.decoder {

@@ -64,6 +64,11 @@ impl Decoder {
         self.heap.layout.function_shared as u32
     }
 
+    /// The first call searches the whole symbol table.
+    pub fn bytecode_sizes(&self) -> Option<&[u8]> {
+        self.bytecode_sizes.get_or_init(|| layout::bytecode_sizes(&self.program.engine)).as_deref()
+    }
+
     pub fn take_gaps(&mut self) -> Vec<Text> {
         std::mem::take(&mut self.gaps)
     }
@@ -128,20 +133,16 @@ impl Decoder {
     }
 
     fn baseline(&mut self, code: Code, function: Function, return_address: u64) -> (Vec<Activation>, bool) {
-        let sizes = self.bytecode_sizes.get_or_init(|| {
-            let sizes = layout::bytecode_sizes(&self.program.engine);
+        if self.bytecode_sizes().is_none() {
             let name = &self.program.engine.name;
-            self.gaps.extend(sizes.is_none().then(|| {
-                format!(
-                    "{name} is stripped, so functions that Sparkplug has compiled have no lines. Use an official build."
-                )
-                .into()
-            }));
-            sizes
-        });
+            let gap = format!(
+                "{name} is stripped, so functions that Sparkplug has compiled have no lines. Use an official build."
+            );
+            self.gaps.push(gap.into());
+        }
         let heap = &self.heap;
         let bytecode = code.bytecode(heap).filter(|&bytecode| Some(bytecode) == function.bytecode(heap));
-        let offset = bytecode.zip(sizes.as_ref()).and_then(|(bytecode, sizes)| {
+        let offset = bytecode.zip(self.bytecode_sizes()).and_then(|(bytecode, sizes)| {
             source_offset(heap, bytecode, code.bytecode_offset(heap, return_address, bytecode, sizes)?)
         });
         (vec![Activation { function, offset }], true)
