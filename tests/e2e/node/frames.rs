@@ -42,9 +42,10 @@ fn certain_stacks(report: &Report) -> BTreeMap<String, u64> {
 
 #[test]
 fn stacks_agree_with_v8s_own_as_code_warms_up_and_objects_move() {
+    let profiled = ["--interpreted-frames-native-stack", "SCRIPT", "33333"];
     let moving = ["--expose-gc", "--max-semi-space-size=1", "--compact-on-every-full-gc", "SCRIPT", "22222", "churn"];
     for node in nodes() {
-        for (words, least_percent) in [(&["SCRIPT", "11111"][..], 100), (&moving, 80)] {
+        for (words, least_percent) in [(&["SCRIPT", "11111"][..], 100), (&profiled, 100), (&moving, 80)] {
             let program = node.program("oracle.js", words);
             let (_target, report) = trace(&program, 4);
             let expected = std::fs::read_to_string(program.path("expected.json")).unwrap();

@@ -61,6 +61,7 @@ pub struct LoopState {
     pub birth_count: u64,
     pub births: [i32; MOST_BIRTHS],
     pub runtime: [u32; 2],
+    pub bits: u64,
     pub note_count: u64,
     pub notes: [[u64; 2]; MOST_NOTES],
     pub candidates: [u64; 46],
@@ -102,12 +103,13 @@ impl Record {
         self.header.call = call;
     }
 
-    /// Three words of the payload, from an aligned `offset` below `2 * PIECE`.
+    /// Up to 64 words of the payload, from an aligned `offset` below `2 * PIECE`.
     #[inline(always)]
-    pub fn words_at(&self, offset: u64) -> [u64; 3] {
+    pub fn words_at<const COUNT: usize>(&self, offset: u64) -> &[u64; COUNT] {
+        const { assert!(COUNT <= 64) };
         let offset = opaque(&offset) & (2 * PIECE - 8);
         // SAFETY: the words are aligned, and lie in the payload or the members that follow it.
-        unsafe { *(&raw const *self).byte_add(size_of::<Header>() + offset as usize).cast() }
+        unsafe { &*(&raw const *self).byte_add(size_of::<Header>() + offset as usize).cast() }
     }
 
     /// Starts a payload. The caller sets every member of the body.

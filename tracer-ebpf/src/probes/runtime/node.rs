@@ -12,6 +12,8 @@ use crate::record::{MOST_NOTES, Probe, Record};
 use crate::stack;
 use crate::task::Task;
 
+const PIECE_START: u64 = size_of::<StackPiece>() as u64;
+
 /// Where each watched thread keeps the async id that it is executing.
 #[map]
 static EXECUTION_IDS: LruHashMap<u32, u64> = LruHashMap::with_max_entries(4096, 0);
@@ -28,20 +30,41 @@ fn is_heap_object(word: u64) -> bool {
 /// That needs no symbol, and a false match costs only a note that nobody asks for.
 #[inline(always)]
 pub fn note_functions(record: &mut Record, address: u64, size: u64) {
-    repeat(((size / 8) as u32).saturating_sub(2), move |index| {
-        let offset = u64::from(index) * 8;
-        let [function, context, caller] = record.words_at(size_of::<StackPiece>() as u64 + offset);
-        let frame = address + offset + 16;
-        if is_heap_object(function) && is_heap_object(context) && caller > frame && caller < record.loops.end {
-            let shared = read_user(function - 1 + u64::from(record.loops.runtime[1]));
-            let Some(note) = record.loops.notes.get_mut(opaque(&record.loops.note_count) as usize) else {
-                return false;
-            };
-            *note = [frame, shared];
-            record.loops.note_count += 1;
-        }
+    // A step of a loop costs as much as thirty words, so the words are sifted a block at a time.
+    const BLOCK: u64 = 62;
+    let frames = (size / 8).saturating_sub(2);
+    repeat(frames.div_ceil(BLOCK) as u32, move |block| {
+        let first = u64::from(block) * BLOCK;
+        let tagged = tag_bits(record.words_at(PIECE_START + first * 8));
+        record.loops.bits = tagged & tagged >> 1 & !(tagged >> 2) & ((1 << (frames - first).min(BLOCK)) - 1);
+        repeat(BLOCK as u32, |_| {
+            let bits = opaque(&record.loops.bits);
+            record.loops.bits = bits & bits.wrapping_sub(1);
+            bits != 0 && note_if_frame(record, address, (first + u64::from((!bits & (bits - 1)).count_ones())) * 8)
+        });
         true
     });
+}
+
+/// A bit for each word that is odd, as a pointer into V8's heap is. It has no branches, which
+/// would multiply the verifier's work.
+#[inline(always)]
+fn tag_bits(words: &[u64; 64]) -> u64 {
+    words.iter().rfold(0, |bits, word| bits << 1 | word & 1)
+}
+
+/// Returns false when there is no room for more notes.
+#[inline(always)]
+fn note_if_frame(record: &mut Record, address: u64, offset: u64) -> bool {
+    let [function, context, caller] = *record.words_at(PIECE_START + offset);
+    let frame = address + offset + 16;
+    if is_heap_object(function) && is_heap_object(context) && caller > frame && caller < record.loops.end {
+        let shared = read_user(function - 1 + u64::from(record.loops.runtime[1]));
+        let Some(note) = record.loops.notes.get_mut(opaque(&record.loops.note_count) as usize) else { return false };
+        *note = [frame, shared];
+        record.loops.note_count += 1;
+    }
+    true
 }
 
 #[inline(always)]

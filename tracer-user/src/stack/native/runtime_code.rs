@@ -99,9 +99,16 @@ const LIBC_FUNCTIONS: &[&str] = &[
     "vfork",
 ];
 
+fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.starts_with(prefix))
+}
+
+pub fn is_runtime_module(name: &str) -> bool {
+    starts_with_any(name, MODULES)
+}
+
 pub fn is_runtime(frame: &Frame) -> bool {
-    let starts_with_any = |text: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
-    if frame.module.as_ref().is_some_and(|module| starts_with_any(module, MODULES)) {
+    if frame.module.as_deref().is_some_and(is_runtime_module) {
         return true;
     }
     let function = frame.function.as_deref().unwrap_or_default();

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::bytes::Reader;
 use super::elf::Elf;
-use super::runtime_code::is_runtime;
+use super::runtime_code::{is_runtime, is_runtime_module};
 use super::{Module, NativeFrame, debug_file};
 use crate::event::{Frame, Language, Text};
 
@@ -50,13 +50,15 @@ impl ModuleSymbols {
     fn load(module: &Arc<Module>) -> Self {
         let file = module.unchanged_file();
         let debug_file = file.and_then(|file| debug_file::find(&module.path, file));
-        let dwarf = file.zip(debug_file.as_ref()).and_then(|(file, debug)| {
-            let mut dwarf = read_dwarf(debug);
-            if let Some(supplement) = debug_file::find_supplement(&module.path, file, debug) {
-                dwarf.set_sup(read_dwarf(&supplement));
-            }
-            addr2line::Context::from_dwarf(dwarf).ok()
-        });
+        // The runtime is never blamed, and the lines of glibc alone take 30 MB. Its symbols do.
+        let dwarf =
+            file.filter(|_| !is_runtime_module(&module.name)).zip(debug_file.as_ref()).and_then(|(file, debug)| {
+                let mut dwarf = read_dwarf(debug);
+                if let Some(supplement) = debug_file::find_supplement(&module.path, file, debug) {
+                    dwarf.set_sup(read_dwarf(&supplement));
+                }
+                addr2line::Context::from_dwarf(dwarf).ok()
+            });
         log::debug!("{}: {}", module.path.display(), if dwarf.is_some() { "has lines" } else { "has no lines" });
         Self { module: Arc::downgrade(module), debug_file, dwarf, known: FxHashMap::default() }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::{Activation, Code, Tier};
 use super::function::{Function, source_offset};
@@ -48,6 +48,8 @@ pub struct Decoder {
     scripts: Scripts,
     bytecode_sizes: OnceCell<Option<Vec<u8>>>,
     answers: FxHashMap<Slots, (Time, Frames)>,
+    /// Return addresses in the copies that `--interpreted-frames-native-stack` makes of the interpreter.
+    interpreter_copies: FxHashSet<u64>,
     /// So that equal frames have one id.
     frames: FxHashMap<Frame, Arc<ScriptFrame>>,
     none: Frames,
@@ -56,8 +58,18 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(memory: Memory, layout: Arc<Layout>, program: Arc<Program>) -> Self {
-        let (scripts, bytecode_sizes, answers, frames, none, gaps) = Default::default();
-        Self { heap: Heap { memory, layout }, program, scripts, bytecode_sizes, answers, frames, none, gaps }
+        let (scripts, bytecode_sizes, answers, interpreter_copies, frames, none, gaps) = Default::default();
+        Self {
+            heap: Heap { memory, layout },
+            program,
+            scripts,
+            bytecode_sizes,
+            answers,
+            interpreter_copies,
+            frames,
+            none,
+            gaps,
+        }
     }
 
     pub fn probe_parameter(&self) -> u32 {
@@ -74,20 +86,26 @@ impl Decoder {
     }
 
     pub fn frames_at(&mut self, step: &Step<'_>, copy: &StackCopy) -> Frames {
-        let Some(slots) = self.slots(step, copy) else { return self.none.clone() };
+        let Some(whole) = self.slots(step, copy) else { return self.none.clone() };
+        let mut slots = whole;
+        // Compiled code keeps values of its own in those slots, which would make every frame a new one.
+        if !slots.is_builtin && !self.interpreter_copies.contains(&slots.return_address) {
+            slots.bytecode = None;
+        }
         let earlier = self.answers.get(&slots).cloned();
         if let Some((_, frames)) = earlier.as_ref().filter(|(at, _)| copy.at < *at + SHELF_LIFE) {
             return frames.clone();
         }
         // The process may have gone, or the objects moved. That the same addresses mean something
         // else by then is far less likely.
-        let Some(frames) = self.decode(slots).or(earlier.map(|(_, frames)| frames)) else {
+        let Some(frames) = self.decode(whole).or(earlier.map(|(_, frames)| frames)) else {
             let is_script = !slots.is_builtin || slots.bytecode.is_some();
             return if is_script { Arc::new([self.intern(self.blank(true), None, None)]) } else { self.none.clone() };
         };
         if self.answers.len() >= REMEMBERED {
             self.answers.clear();
         }
+        let slots = if self.interpreter_copies.contains(&slots.return_address) { whole } else { slots };
         self.answers.insert(slots, (copy.at, frames.clone()));
         frames
     }
@@ -110,11 +128,15 @@ impl Decoder {
     fn decode(&mut self, slots: Slots) -> Option<Frames> {
         let function = Function::at(&self.heap, slots.shared);
         let code = (!slots.is_builtin).then(|| Code::containing(&self.heap, slots.return_address)).flatten();
+        if code.is_some_and(|code| code.tier == Tier::Other) && self.interpreter_copies.len() < REMEMBERED {
+            self.interpreter_copies.insert(slots.return_address);
+        }
+        let is_interpreter = slots.is_builtin || self.interpreter_copies.contains(&slots.return_address);
         let (activations, is_exact) = match code.filter(|code| code.tier != Tier::Other) {
             Some(code) if code.tier == Tier::Baseline => self.baseline(code, function?, slots.return_address),
             Some(code) => self.optimised(code, function, slots.return_address)?,
             // Optimised code that has gone since can leave a frame that looks like the interpreter's.
-            None => self.interpreted(function?, slots.bytecode.filter(|_| slots.is_builtin || code.is_some())),
+            None => self.interpreted(function?, slots.bytecode.filter(|_| is_interpreter)),
         };
         let with_script = activations.iter().filter(|it| it.function.script(&self.heap).is_some()).collect::<Vec<_>>();
         let frames = with_script.into_iter().map(|activation| self.describe(activation, is_exact)).collect();
