@@ -21,6 +21,12 @@ fn the_commands_status_and_output_are_passed_on() {
 }
 
 #[test]
+fn the_probes_log_only_when_asked() {
+    let logs = |options: &[&str]| run(fdtrace().args(options).args(["--", "true"])).2.contains("[probes] pid");
+    assert_eq!((logs(&["-v"]), logs(&[])), (true, false));
+}
+
+#[test]
 fn a_leak_behind_a_wrapper_trips_the_gate_before_the_status() {
     let program = Program::build("drip.c");
     let (status, text, _) =

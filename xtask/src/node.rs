@@ -28,6 +28,14 @@ pub fn builds(all: bool) -> Result<Vec<PathBuf>> {
     all.then(shared_build).into_iter().chain(official).collect()
 }
 
+/// The user's own Node, if fdtrace can read it. The path is full, because sudo replaces PATH.
+pub fn installed() -> Option<PathBuf> {
+    let answer =
+        shell::output(Command::new("node").args(["--print", "process.versions.node + ' ' + process.execPath"])).ok()?;
+    let (version, path) = answer.split_once(' ')?;
+    ALL.iter().any(|known| known.split('.').next() == version.split('.').next()).then(|| path.into())
+}
+
 pub fn npm() -> Result<Command> {
     if !shell::is_on_path("npm") {
         tools::install_packages(&["npm"])?;

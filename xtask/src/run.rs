@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 
+use crate::node;
 use crate::shell::{self, as_root, cargo};
 
 pub fn build() -> Result<PathBuf> {
@@ -16,10 +17,9 @@ pub fn build() -> Result<PathBuf> {
 pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let mut fdtrace = as_root(build()?);
     if arguments.is_empty() {
-        // sudo replaces PATH, so Node goes by its full path.
-        let command = match shell::output(Command::new("node").args(["--print", "process.execPath"])) {
-            Ok(node) => vec![node.into(), "examples/traversal.js".into()],
-            Err(_) => vec![build_example()?],
+        let command = match node::installed() {
+            Some(node) => vec![node, "examples/traversal.js".into()],
+            None => vec![build_example()?],
         };
         fdtrace.arg("--").args(command).arg("tracer-user/src").current_dir(shell::workspace());
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::report::{Holdings, Target, TargetKind};
 use super::rollup;
-use crate::event::{Access, Kind, Text};
+use crate::event::{Access, Kind, TcpState, Text};
 use crate::ledger::Subject;
 
 const MOST_TARGETS: usize = 20;
@@ -57,6 +57,11 @@ pub fn summarize<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Holdings {
     holdings.targets.sort_by_key(|target| Reverse(target.open));
     holdings.targets.truncate(MOST_TARGETS);
     holdings
+}
+
+/// Whether a reader should see these `count` things even without an alarm.
+pub fn are_notable(count: u64, holdings: &Holdings) -> bool {
+    count >= 100 || holdings.deleted_bytes >= 1_000_000 || holdings.tcp_states.contains_key(&TcpState::CloseWait)
 }
 
 /// A walk goes through many files and several directories, and mostly stays in one for the next file.

@@ -11,6 +11,7 @@ mod processes;
 mod replacements;
 pub mod report;
 mod rollup;
+mod site_details;
 mod sites;
 #[cfg(test)]
 mod tests;

@@ -3,17 +3,13 @@
 use std::time::SystemTime;
 
 use super::report::{self, Descriptor, Older, ProcessState};
-use super::{holdings, sites};
-use crate::event::{Relation, TcpState, Text};
+use super::{holdings, site_details};
+use crate::event::{Relation, Text};
 use crate::ledger::{Ledger, Origin, Process, State, Subject, Table};
-
-/// This many older descriptors or watches are worth a look: the leak may have come before the attach.
-const NOTABLE: u64 = 100;
-const NOTABLE_DELETED_BYTES: u64 = 1_000_000;
 
 /// Targets first, then the others that are left, then the latest that have gone.
 pub fn report(ledger: &Ledger) -> Vec<report::Process> {
-    let ids: Vec<Text> = ledger.sites.all().iter().map(sites::id).collect();
+    let ids: Vec<Text> = ledger.sites.all().iter().map(site_details::id).collect();
     let others = ledger.processes.present().filter(|process| !process.is_target());
     let all = ledger.processes.targets().chain(others).chain(ledger.processes.gone());
     all.map(|process| describe(ledger, process, &ids)).collect()
@@ -60,10 +56,8 @@ fn older(ledger: &Ledger, process: &Process, table: &Table) -> Option<Older> {
     let subjects: Vec<Subject> = entries.map(|entry| Subject::Descriptor(entry.description.clone())).collect();
     let (open, watches) = (subjects.len() as u64, ledger.tables.older_watches(table) as u64);
     let holdings = holdings::summarize(subjects.iter());
-    let notable = open.max(watches) >= NOTABLE
-        || process.descriptor_limit.is_some_and(|limit| open * 4 >= limit)
-        || holdings.tcp_states.contains_key(&TcpState::CloseWait)
-        || holdings.deleted_bytes >= NOTABLE_DELETED_BYTES;
+    let notable = holdings::are_notable(open.max(watches), &holdings)
+        || process.descriptor_limit.is_some_and(|limit| open * 4 >= limit);
     (open > 0).then_some(Older { open, watches, notable, holdings })
 }
 

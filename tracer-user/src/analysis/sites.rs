@@ -1,36 +1,15 @@
-//! Judges, describes and ranks the sites.
+//! Judges and ranks the sites.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::hash::Hasher;
 
-use super::bursts::{self, PAUSE};
-use super::report::{self, Condition, Holder, Verdict};
-use super::verdict::{self, Case, Judgement, MANY};
-use super::{blame, callers, family, holdings, replacements};
-use crate::event::{Pid, Resource, TcpState, Text, Time};
+use super::bursts::PAUSE;
+use super::replacements;
+use super::report::{self, Holder};
+use super::site_details::{Judged, describe};
+use super::verdict::{self, Case};
+use crate::event::{Pid, Resource, Time};
 use crate::ledger::{Departed, History, Ledger, Member, Process, Site, Subject};
-
-const TIMELINE_POINTS: u32 = 24;
-/// A held site this large is shown, though it is no alarm.
-const NOTABLE: u64 = 100;
-
-/// A site with the members that the report shows for it.
-struct Judged<'a> {
-    site: &'a Site,
-    members: &'a [Member],
-    /// The holder's members, oldest first.
-    share: Vec<&'a Member>,
-    history: &'a History,
-    holder: Option<Holder>,
-    judgement: Judgement,
-}
-
-pub fn id(site: &Site) -> Text {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(site.identity.as_bytes());
-    format!("{:08x}", (hasher.finish() ^ hasher.finish() >> 32) as u32).into()
-}
 
 pub fn report(ledger: &Ledger) -> Vec<report::Site> {
     let members = ledger.members();
@@ -47,7 +26,11 @@ pub fn report(ledger: &Ledger) -> Vec<report::Site> {
         let process = holders[index].and_then(|(pid, _)| ledger.processes.get(pid));
         let limit = limit(ledger, site.resource, process.and_then(|process| process.descriptor_limit));
         let caused_exhaustion = process.is_some_and(|process| {
-            let is_most = share.len() * 2 >= held_in_all[&(process.pid, site.resource)];
+            // A rush that once filled the table and has passed is not the fault of what is left.
+            let table = process.tables.first().and_then(|&table| ledger.tables.get(table));
+            let has_passed = site.resource == Resource::Descriptor
+                && table.zip(limit).is_some_and(|(table, limit)| table.entries.len() as u64 * 2 < limit);
+            let is_most = !has_passed && share.len() * 2 >= held_in_all[&(process.pid, site.resource)];
             process.exhausted.contains(&site.resource)
                 && (is_most || limit.is_some_and(|it| share.len() as u64 * 4 >= it))
         });
@@ -131,79 +114,4 @@ fn report_departed(ledger: &Ledger, site: &Site, departed: &Departed) -> Option<
     let (holder, judgement) = (Some(Holder { pid, command, open, exited: true }), verdict::judge(&case));
     let judged = Judged { site, members: &departed.members, share: case.members, history: &history, holder, judgement };
     judged.judgement.alarm.then(|| describe(ledger, judged))
-}
-
-fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
-    let Judged { site, members, share, history, holder, judgement: Judgement { verdict, alarm, evidence } } = judged;
-    let (opened, open) = (site.stacks.iter().map(|stack| stack.opened).sum::<u64>(), members.len() as u64);
-    let births: Vec<Time> = share.iter().map(|member| member.charge.since).collect();
-    // Where members are released too, the floor has the net growth. But it is that of all holders.
-    let rises = if history.floor.len() == births.len() { &history.floor } else { &births };
-    let growth =
-        bursts::growth(rises, verdict == Verdict::Leak).filter(|_| matches!(verdict, Verdict::Leak | Verdict::Held));
-    let mut in_order: Vec<&Member> = members.iter().collect();
-    in_order.sort_by_key(|member| member.charge.since);
-    let holdings = holdings::summarize(in_order.iter().map(|member| &member.subject));
-    let families = family::of_members(ledger, members);
-    let stacks = callers::stacks(ledger, site, members);
-    let blame = blame::of(ledger, site, members);
-    let process = holder.as_ref().and_then(|holder| ledger.processes.get(holder.pid));
-
-    let is_suspect = share.len() as u64 >= NOTABLE
-        || growth.is_some_and(|growth| growth.bursts >= 3)
-        || holdings.tcp_states.contains_key(&TcpState::CloseWait)
-        || holdings.deleted_bytes >= (MANY * MANY) as u64
-        || families.iter().any(|family| family.condition != Condition::Running);
-    let is_unread = open > 0 && blame.frame.as_ref().is_some_and(|frame| frame.is_script() && frame.file.is_none());
-    let evidence = if site.collected > 0 && !alarm {
-        "How many are open depends on when the collector runs.".into()
-    } else {
-        evidence
-    };
-    report::Site {
-        id: id(site),
-        resource: site.resource,
-        verdict,
-        alarm,
-        notable: !alarm && (site.collected > 0 || is_unread || (verdict == Verdict::Held && is_suspect)),
-        evidence,
-        package: blame.frame.as_ref().and_then(|frame| frame.package.clone()),
-        frame: blame.frame,
-        source: blame.source,
-        application_frame: blame.application,
-        application_is_listener: blame.application_is_listener,
-        caller_hidden: blame.is_caller_hidden,
-        closed_by_collector: site.collected,
-        opened,
-        closed: opened.saturating_sub(open),
-        open,
-        holder,
-        held_at_exit: None,
-        growth,
-        timeline: (1..=TIMELINE_POINTS).map(|it| history.count_at(ledger.now * it / TIMELINE_POINTS) as u64).collect(),
-        holdings,
-        left_per_exited_child: process
-            .filter(|_| site.resource == Resource::Descriptor)
-            .and_then(|it| per_child(it, &births)),
-        passed_on: site.passed_on.clone(),
-        families,
-        callers: callers::group(&stacks),
-        stacks,
-    }
-}
-
-/// How many of `births` go with each child of `parent`, if they came about as its children did
-/// and outlived them.
-fn per_child(parent: &Process, births: &[Time]) -> Option<u64> {
-    const FEWEST_CHILDREN: usize = 3;
-    let spawns = &parent.recent_spawns;
-    let births = &births[births.partition_point(|&born| born + PAUSE < spawns.front().copied().unwrap_or_default())..];
-    let is_near_spawn = |&&born: &&Time| {
-        spawns.get(spawns.partition_point(|&at| at + PAUSE < born)).is_some_and(|&at| at <= born + PAUSE)
-    };
-    let each = (births.len() + spawns.len() / 2).checked_div(spawns.len())?;
-    let fits = births.len().abs_diff(each * spawns.len()) <= each.min(spawns.len() / 4)
-        && births.iter().filter(is_near_spawn).count() == births.len()
-        && parent.children_exited as usize >= FEWEST_CHILDREN.max(spawns.len() / 2);
-    (fits && (1..=16).contains(&each)).then_some(each as u64)
 }

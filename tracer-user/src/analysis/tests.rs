@@ -268,8 +268,9 @@ fn a_hoard_is_an_alarm_by_its_size_and_ranks_above_a_drip() {
 #[test]
 fn reaching_the_limit_makes_a_leak_of_the_site_that_grew_and_not_of_its_victim() {
     let mut story = Story::new();
+    story.tell(Fact::Process(TARGET, ProcessChange::Limit(73)));
     story.open(2, 3);
-    story.open(1, 70);
+    let hoard = story.open(1, 70);
     let (stack, attempt) = (story.stack(2), Attempt::Acquire { resource: Resource::Descriptor, path: None });
     story.tell(Fact::Failed(Box::new(Failure {
         pid: TARGET,
@@ -280,6 +281,8 @@ fn reaching_the_limit_makes_a_leak_of_the_site_that_grew_and_not_of_its_victim()
     })));
     story.wait(2000);
     assert_eq!((story.at(1), story.at(2)), (LEAK, HELD));
+    story.close(hoard);
+    assert_eq!(story.at(2), HELD, "nor once the rush has passed");
 }
 
 #[test]

@@ -21,7 +21,7 @@ const MEMBERS_OF_A_YOUNG_LEAK: usize = 8;
 const SETTLED: Duration = Duration::from_secs(300);
 /// This many releases of long-lived members show turnover.
 const TURNOVER: u64 = 3;
-pub const MANY: usize = 1000;
+const MANY: usize = 1000;
 
 /// One process's share of a site.
 pub struct Case<'a> {
