@@ -4,12 +4,15 @@ use crate::event::Frame;
 
 /// Where a function comes again, drops the frames since its innermost call.
 ///
-/// The runtime's functions start no fold: unrelated callers pass through the same dispatcher.
+/// Unrelated callers pass through the same dispatcher. So the runtime's functions start no fold,
+/// and a dependency's start none that would hide the application.
 pub fn fold_recursion(frames: Vec<Frame>) -> Vec<Frame> {
     let mut folded: Vec<Frame> = Vec::new();
     for frame in frames {
         let earlier = (!frame.runtime).then(|| folded.iter().position(|inner| is_same_function(inner, &frame)));
-        match earlier.flatten() {
+        let hides_application =
+            |index: usize| !frame.is_application() && folded[index..].iter().any(Frame::is_application);
+        match earlier.flatten().filter(|&index| !hides_application(index)) {
             Some(index) => folded.truncate(index + 1),
             None => folded.push(frame),
         }
@@ -29,13 +32,15 @@ fn is_same_function(one: &Frame, other: &Frame) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::Package;
 
-    /// Frames are written `function:line`, and the runtime's start with `_`.
+    /// Frames are written `function:line`, the runtime's start with `_`, and a dependency's with `@`.
     fn fold(stack: &str) -> String {
         let parse = |word: &str| {
             let (function, line) = word.split_once(':').unwrap();
             let runtime = function.starts_with('_');
-            Frame { function: Some(function.into()), line: line.parse().ok(), runtime, ..Frame::default() }
+            let package = function.starts_with('@').then(|| Package { name: "library".into(), version: None });
+            Frame { function: Some(function.into()), line: line.parse().ok(), runtime, package, ..Frame::default() }
         };
         let show = |frame: Frame| format!("{}:{}", frame.function.unwrap(), frame.line.unwrap());
         fold_recursion(stack.split(' ').map(parse).collect()).into_iter().map(show).collect::<Vec<_>>().join(" ")
@@ -57,5 +62,7 @@ mod tests {
     #[test]
     fn a_shared_dispatcher_hides_no_caller() {
         assert_eq!(fold("inner:1 _emit:7 outer:2 _emit:7 main:3"), "inner:1 _emit:7 outer:2 _emit:7 main:3");
+        assert_eq!(fold("inner:1 @next:7 outer:2 @next:7 main:3"), "inner:1 @next:7 outer:2 @next:7 main:3");
+        assert_eq!(fold("@add:1 @read:2 @add:3 main:3"), "@add:1 main:3");
     }
 }
