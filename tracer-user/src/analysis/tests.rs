@@ -336,3 +336,17 @@ fn orphans_are_a_leak_though_their_wrappers_lived_longer_than_they_have() {
     });
     assert_eq!(story.at(99), LEAK);
 }
+
+#[test]
+fn a_runtimes_shutdown_erases_nothing_even_when_it_reuses_a_number() {
+    let mut story = Story::new();
+    let fd = story.open(1, 1)[0];
+    let stack = Stack { frames: vec![Frame::default()], cleanup: Some(Cleanup::Shutdown), ..Stack::default() };
+    story.tell(Fact::Stack(StackId(0), Box::new(stack)));
+    story.change(TableChange::Closed { first: fd, last: fd, stack: Some(StackId(0)) });
+    story.next_fd = fd - 1;
+    let reused = story.open(2, 1);
+    story.close(reused);
+    story.exit(Ending::Status(0));
+    assert_eq!(story.at(1), HELD);
+}

@@ -76,7 +76,7 @@ impl Ledger {
             TableChange::Closed { stack, .. } | TableChange::WatchRemoved { stack, .. }
                 if self.sites.cleanup(stack) == Some(Cleanup::Shutdown) =>
             {
-                self.tables.begin_shutdown(id);
+                self.tables.begin_shutdown(id, at);
             }
             change => self.gaps.corrected_descriptors += self.tables.change(id, change, at, &mut self.sites),
         }

@@ -22,8 +22,8 @@ pub struct Table {
     pub(super) older_released: Vec<(&'static str, Time)>,
     /// Its process has exited, and it stays as it was then.
     pub(super) is_frozen: bool,
-    /// It keeps what the runtime has closed on its way out, so a listing must not correct it.
-    pub(super) is_shutting_down: bool,
+    /// When the runtime began to close things on its way out. The table stays as it was then.
+    pub(super) shutdown: Option<Time>,
     /// When it was last copied or narrowed. An earlier listing says nothing about it.
     pub(super) reshaped: Time,
     /// An open counts here too, as the close of whatever had the number before.

@@ -9,6 +9,9 @@ use super::table::{Books, Origin, Table};
 use super::watches::{InstanceId, Watches};
 use crate::event::{Fd, Pid, TableChange, TableId, Time};
 
+/// A process that lives on after this only embeds the runtime, and a listing puts its table right.
+const LONGEST_SHUTDOWN: Time = Time::from_secs(5);
+
 #[derive(Default)]
 pub struct Tables {
     /// Oldest first, so that a parent comes before the children that share its watches.
@@ -34,6 +37,10 @@ impl Tables {
             return 0;
         }
         let Some(table) = self.tables.get_mut(&id).filter(|table| !table.is_frozen) else { return 0 };
+        let is_shutting_down = table.shutdown.is_some_and(|began| at < began + LONGEST_SHUTDOWN);
+        if is_shutting_down && !matches!(change, TableChange::Described { .. } | TableChange::Dropped) {
+            return 0;
+        }
         let instance = |table: &Table, fd: Fd| table.entries.get(&fd).and_then(|entry| entry.instance);
         match change {
             TableChange::Found { fd, description } => {
@@ -46,7 +53,6 @@ impl Tables {
             TableChange::Described { fd, description } => table.describe(fd, &description, books),
             TableChange::Closed { first, last, stack } => table.close_range(first, last, stack, books),
             TableChange::Narrowed { open } => table.narrow(&open, books),
-            TableChange::Listed(_) | TableChange::WatchesListed { .. } if table.is_shutting_down => {}
             TableChange::Listed(listing) => return table.reconcile(&listing, books),
             TableChange::Dropped => self.tables.remove(&id).into_iter().for_each(|table| table.discard(books)),
             TableChange::WatchFound { fd, number } => books.watches.found(instance(table, fd), number),
@@ -69,8 +75,8 @@ impl Tables {
         0
     }
 
-    pub(super) fn begin_shutdown(&mut self, id: TableId) {
-        self.tables.entry(id).and_modify(|table| table.is_shutting_down = true);
+    pub(super) fn begin_shutdown(&mut self, id: TableId, at: Time) {
+        self.tables.entry(id).and_modify(|table| table.shutdown = Some(at));
     }
 
     /// Gives a thread of `pid` a copy of `from`.
