@@ -5,11 +5,12 @@ use serde_json::json;
 use super::{Node, nodes, trace_with_async_stacks};
 use crate::support::{Report, assert_has, items, text, trace, trace_as_text};
 
-/// V8 and malloc open files of their own on whichever line they interrupt, so `opened` can be higher.
+/// Adds up the calls on a line. `opened` may be higher, where a stripped libc hides that it opened for itself.
 #[track_caller]
 fn assert_counts(report: &Report, label: &str, opened: u64, open: u64) {
-    let site = report.site(label);
-    assert!(site["open"] == open && site["opened"].as_u64() >= Some(opened), "{site:#}");
+    let sites = || report.sites().iter().filter(|site| report.label(&site["frame"]) == label);
+    let total = |count: &str| sites().map(|site| site[count].as_u64().unwrap()).sum::<u64>();
+    assert!(total("open") == open && total("opened") >= opened, "{label} in {:#?}", report.summary(|_| true));
 }
 
 fn assert_charged_to_the_askers(report: &Report) {
@@ -38,7 +39,8 @@ fn opens_through_io_uring_are_too() {
     let path = std::env::var_os("FDTRACE_URING_NODE").expect("FDTRACE_URING_NODE is not set: run `cargo xtask test`");
     let (_target, report) = trace(&Node::at(path.into()).script("thread_pool.js"), 1);
     assert_charged_to_the_askers(&report);
-    assert_eq!(report.failure("missing")["call"], "io_uring openat");
+    // What does not fit into the ring goes to the pool.
+    assert!(items(&report.json["failures"]).iter().any(|failure| failure["call"] == "io_uring openat"));
 }
 
 #[test]

@@ -16,8 +16,13 @@ pub struct StackResolver {
 impl StackResolver {
     pub fn resolve(&mut self, unresolved: &UnresolvedStack) -> Stack {
         let mut stack = Stack { complete: unresolved.complete, ..Stack::default() };
+        let mut is_housekeeping = false;
         for part in std::iter::successors(Some(unresolved), |part| part.scheduler.as_deref()) {
-            self.append(part, &mut stack);
+            is_housekeeping |= self.append(part, &mut stack);
+        }
+        if is_housekeeping {
+            stack.frames.retain(|frame| frame.runtime && !frame.is_script());
+            stack.excerpt = None;
         }
         if let (Some(listener), Some(program)) = (&unresolved.listener, &unresolved.program) {
             // Nothing shows that it made the call.
@@ -31,10 +36,11 @@ impl StackResolver {
         self.scripts.take_gaps()
     }
 
-    fn append(&mut self, part: &UnresolvedStack, stack: &mut Stack) {
+    /// Returns whether the runtime made the call for itself, and only interrupted the script.
+    fn append(&mut self, part: &UnresolvedStack, stack: &mut Stack) -> bool {
         let has_scripts = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Script(_)));
         let mut is_innermost = stack.frames.is_empty();
-        let mut own_functions = Vec::new();
+        let (mut own_functions, mut is_housekeeping) = (Vec::new(), false);
         for frame in &part.frames {
             match (frame, &part.program) {
                 (UnresolvedFrame::Script(frame), Some(program)) => {
@@ -46,6 +52,8 @@ impl StackResolver {
                 (UnresolvedFrame::Native(native), program) => {
                     for frame in self.native_frames(native, program.as_deref()) {
                         own_functions.extend(frame.function.clone().filter(|_| frame.runtime));
+                        is_housekeeping |=
+                            is_innermost && program.as_ref().is_some_and(|it| it.is_housekeeping(&frame));
                         // The engine's frames around a script's differ with how that was compiled.
                         let is_glue = |program: &Program| frame.runtime && (!is_innermost || program.is_glue(&frame));
                         if !(has_scripts && program.as_deref().is_some_and(is_glue)) {
@@ -56,6 +64,7 @@ impl StackResolver {
             }
         }
         stack.cleanup = stack.cleanup.or(part.program.as_ref().and_then(|program| program.cleanup(&own_functions)));
+        has_scripts && is_housekeeping
     }
 
     fn native_frames(&mut self, native: &NativeFrame, program: Option<&Program>) -> Vec<Frame> {

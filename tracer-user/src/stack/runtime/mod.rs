@@ -185,6 +185,13 @@ impl Program {
         }
     }
 
+    /// Whether a native frame shows that the runtime is looking after its own memory.
+    pub(super) fn is_housekeeping(&self, frame: &Frame) -> bool {
+        match self.kind {
+            RuntimeKind::Node => node::is_housekeeping(frame),
+        }
+    }
+
     /// Why the runtime acts on its own, to judge by its functions on a stack.
     pub(super) fn cleanup(&self, functions: &[Text]) -> Option<Cleanup> {
         match self.kind {
