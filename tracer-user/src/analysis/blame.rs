@@ -14,9 +14,7 @@ pub struct Blame {
 }
 
 pub fn of(ledger: &Ledger, site: &Site, members: &[Member]) -> Blame {
-    let mut open = vec![0u64; site.stacks.len()];
-    members.iter().for_each(|member| open[member.charge.stack] += 1);
-    let known = site.stacks.iter().zip(open).filter_map(|(counts, open)| Some((ledger.sites.stack_of(counts)?, open)));
+    let known = site.open_by_stack(members).filter_map(|(counts, open)| Some((ledger.sites.stack_of(counts)?, open)));
     let mut stacks: Vec<(&Stack, u64)> = known.collect();
     stacks.sort_by_key(|&(_, open)| std::cmp::Reverse(open));
 

@@ -10,8 +10,6 @@ const FRAMES_PER_CALLER: usize = 4;
 
 /// Most open first.
 pub fn stacks(ledger: &Ledger, site: &Site, members: &[Member]) -> Vec<Stack> {
-    let mut open = vec![0; site.stacks.len()];
-    members.iter().for_each(|member| open[member.charge.stack] += 1);
     let describe = |(counts, open): (&SiteStack, u64)| Stack {
         frames: ledger.sites.stack_of(counts).map(|stack| stack.frames.clone()).unwrap_or_default(),
         complete: ledger.sites.stack_of(counts).is_some_and(|stack| stack.complete),
@@ -19,7 +17,7 @@ pub fn stacks(ledger: &Ledger, site: &Site, members: &[Member]) -> Vec<Stack> {
         closed: counts.opened.saturating_sub(open),
         open,
     };
-    let mut stacks: Vec<Stack> = site.stacks.iter().zip(open).map(describe).filter(|stack| stack.opened > 0).collect();
+    let mut stacks: Vec<Stack> = site.open_by_stack(members).map(describe).filter(|stack| stack.opened > 0).collect();
     stacks.sort_by_key(|stack| Reverse((stack.open, stack.opened)));
     stacks
 }

@@ -6,7 +6,7 @@ use super::bursts::{self, PAUSE};
 use super::report::{self, Condition, Holder, Verdict};
 use super::verdict::Judgement;
 use super::{blame, callers, family, holdings};
-use crate::event::{Resource, Text, Time};
+use crate::event::{Frame, Resource, Text, Time};
 use crate::ledger::{History, Ledger, Member, Process, Site};
 
 const TIMELINE_POINTS: u32 = 24;
@@ -47,7 +47,7 @@ pub fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
     let is_suspect = holdings::are_notable(share.len() as u64, &holdings)
         || growth.is_some_and(|growth| growth.bursts >= 3)
         || families.iter().any(|family| family.condition != Condition::Running);
-    let is_unread = open > 0 && blame.frame.as_ref().is_some_and(|frame| frame.is_script() && frame.file.is_none());
+    let is_unread = open > 0 && blame.frame.as_ref().is_some_and(Frame::is_unread);
     let evidence = if site.collected > 0 && !alarm {
         "How many are open depends on when the collector runs.".into()
     } else {

@@ -29,8 +29,7 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
             true => "A caller is hidden even from --async-stacks: it ran before the attach, or through a promise.",
         }.into());
     }
-    let is_unread = |frame: &Frame| frame.is_script() && frame.file.is_none();
-    if frames().any(is_unread) {
+    if frames().any(Frame::is_unread) {
         warnings.push(
             "Some JavaScript frames were gone before they could be read, as when a program exits at once.".into(),
         );

@@ -82,6 +82,11 @@ impl Frame {
         self.language == Language::JavaScript
     }
 
+    /// A script's frame that was gone before it could be read.
+    pub fn is_unread(&self) -> bool {
+        self.is_script() && self.file.is_none()
+    }
+
     pub fn is_application(&self) -> bool {
         !self.runtime && self.package.is_none()
     }

@@ -91,6 +91,15 @@ pub struct Sites {
     places: FxHashMap<(Resource, usize), (SiteIndex, usize)>,
 }
 
+impl Site {
+    /// Each stack, with how many of `members` it has opened.
+    pub fn open_by_stack(&self, members: &[Member]) -> impl Iterator<Item = (&SiteStack, u64)> {
+        let mut open = vec![0; self.stacks.len()];
+        members.iter().for_each(|member| open[member.charge.stack] += 1);
+        self.stacks.iter().zip(open)
+    }
+}
+
 impl SiteStack {
     pub fn lifetimes(&self, is_adopted: bool) -> &Lifetimes {
         if is_adopted { &self.adopted_lifetimes } else { &self.lifetimes }
