@@ -2,6 +2,8 @@
 const fs = require('node:fs');
 
 module.exports = function rounds(work) {
+  // Otherwise the collector may close what a finished round has kept.
+  globalThis.work = work;
   if (process.env.ONE_ROUND) return setTimeout(work, 200);
   process.stdin.on('data', async () => {
     await work();
