@@ -2,7 +2,7 @@
  * Prints what a process and its descendants do with descriptors and children, with user stacks.
  * For macOS 13 or later, on arm64 and x86-64.
  *
- *     sudo dtrace -s fdtrace.d PID [SUPERVISOR [IS_INTEL]]
+ *     sudo dtrace -s fdtrace.d PID [SUPERVISOR]
  *
  * A supervisor names more processes to follow by calling getpgid() on them. Its new children are followed too,
  * and the script ends when it does.
@@ -47,8 +47,8 @@ inline int GIVES_NOTHING = 4;
 
 inline int first_target = $1;
 inline int supervisor = $2;
-/* The stack pointer is register 31 on arm64, which tells the two apart in a run by hand. */
-inline int is_intel = $3 || R_SP != 31;
+/* The stack pointer is register 31 on arm64, which tells the two apart. */
+inline int is_intel = R_SP != 31;
 
 /* By pid. Unlike progenyof(), this keeps hold of an orphan. */
 int followed[int];

@@ -16,6 +16,6 @@ pub use record::{Happening, Malformed, Record};
 pub const SCRIPT: &str = include_str!("../fdtrace.d");
 
 /// The macro arguments that follow `dtrace -s FILE`, for a run under the process `supervisor`, with no first target.
-pub fn arguments(supervisor: u32, is_intel: bool) -> Vec<String> {
-    [0, supervisor, is_intel.into()].iter().map(u32::to_string).collect()
+pub fn arguments(supervisor: u32) -> Vec<String> {
+    [0, supervisor].iter().map(u32::to_string).collect()
 }

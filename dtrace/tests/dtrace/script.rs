@@ -141,9 +141,8 @@ fn the_options_that_the_parser_relies_on_are_set() {
 
 #[test]
 fn the_arguments_are_in_the_scripts_order() {
-    assert_eq!([constant("first_target"), constant("supervisor"), &constant("is_intel")[..2]], ["$1", "$2", "$3"]);
-    assert_eq!(arguments(50, true), ["0", "50", "1"]);
-    assert_eq!(arguments(50, false), ["0", "50", "0"]);
+    assert_eq!([constant("first_target"), constant("supervisor")], ["$1", "$2"]);
+    assert_eq!(arguments(50), ["0", "50"]);
 }
 
 #[test]

@@ -1,24 +1,24 @@
 //! A site's stacks, and the frames that tell the caller that leaks from the one that closes.
 
-use std::cmp::Reverse;
-
-use super::report::{Caller, Stack};
+use super::report::{Caller, Counts, Stack};
 use crate::event::Frame;
-use crate::ledger::{Ledger, Member, Site, SiteStack};
+use crate::ledger::{Ledger, Member, Site};
 
 const FRAMES_PER_CALLER: usize = 4;
 
 /// Most open first.
 pub fn stacks(ledger: &Ledger, site: &Site, members: &[Member]) -> Vec<Stack> {
-    let describe = |(counts, open): (&SiteStack, u64)| Stack {
-        frames: ledger.sites.stack_of(counts).map(|stack| stack.frames.clone()).unwrap_or_default(),
-        complete: ledger.sites.stack_of(counts).is_some_and(|stack| stack.complete),
-        opened: counts.opened,
-        closed: counts.opened.saturating_sub(open),
-        open,
-    };
-    let mut stacks: Vec<Stack> = site.open_by_stack(members).map(describe).filter(|stack| stack.opened > 0).collect();
-    stacks.sort_by_key(|stack| Reverse((stack.open, stack.opened)));
+    let mut stacks: Vec<Stack> = Vec::new();
+    for (of_stack, open) in site.open_by_stack(members).filter(|(of_stack, _)| of_stack.opened > 0) {
+        let counts = Counts::new((!ledger.is_sampled).then_some(of_stack.opened), open);
+        match (ledger.sites.stack_of(of_stack), stacks.last_mut()) {
+            (Some(stack), _) => stacks.push(Stack { frames: stack.frames.clone(), complete: stack.complete, counts }),
+            // The directories of a tree.
+            (None, Some(unknown)) => unknown.counts = unknown.counts.plus(counts),
+            (None, None) => stacks.push(Stack { frames: Vec::new(), complete: false, counts }),
+        }
+    }
+    stacks.sort_by_key(|stack| stack.counts.rank());
     stacks
 }
 
@@ -34,14 +34,12 @@ pub fn group(stacks: &[Stack]) -> Vec<Caller> {
     for (stack, path) in stacks.iter().zip(&paths) {
         let index = *indexes.entry(path.get(parting)).or_insert_with(|| {
             let frames = path.iter().skip(parting).take(FRAMES_PER_CALLER).map(|&frame| frame.clone()).collect();
-            callers.push(Caller { frames, opened: 0, closed: 0, open: 0 });
+            callers.push(Caller { frames, counts: Counts::new(Some(0), 0) });
             callers.len() - 1
         });
-        let caller = &mut callers[index];
-        (caller.opened, caller.closed) = (caller.opened + stack.opened, caller.closed + stack.closed);
-        caller.open += stack.open;
+        callers[index].counts = callers[index].counts.plus(stack.counts);
     }
-    callers.sort_by_key(|caller| Reverse((caller.open, caller.opened)));
+    callers.sort_by_key(|caller| caller.counts.rank());
     callers
 }
 

@@ -15,15 +15,17 @@ pub fn make(ledger: &Ledger, sites: &[Site]) -> Vec<Forecast> {
             Resource::Descriptor if site.holdings.kinds.contains_key(Kind::Inotify.name()) => {
                 &[LimitOf::Descriptors, LimitOf::InotifyInstances]
             }
-            Resource::Descriptor => &[LimitOf::Descriptors],
+            Resource::Descriptor => &[LimitOf::Descriptors, LimitOf::SpawnCeiling],
             Resource::Watch => &[LimitOf::InotifyWatches],
             Resource::Process => &[],
         };
         limits.iter().for_each(|&limit| growths.entry((holder.pid, limit)).or_default().push(growth));
     }
-    // A process that was refused has reached its limit, whoever is to blame.
-    for process in ledger.processes.present().filter(|process| process.exhausted.contains(&Resource::Descriptor)) {
-        growths.entry((process.pid, LimitOf::Descriptors)).or_default();
+    // A limit that has been reached is shown, whoever is to blame.
+    for process in ledger.processes.present() {
+        for limit in [LimitOf::Descriptors, LimitOf::SpawnCeiling] {
+            growths.entry((process.pid, limit)).or_default();
+        }
     }
     let mut forecasts: Vec<_> =
         growths.into_iter().filter_map(|((pid, of), it)| forecast(ledger, pid, of, &it)).collect();
@@ -34,10 +36,13 @@ pub fn make(ledger: &Ledger, sites: &[Site]) -> Vec<Forecast> {
 fn forecast(ledger: &Ledger, pid: Pid, limit_of: LimitOf, growths: &[Growth]) -> Option<Forecast> {
     let process = ledger.processes.get(pid)?;
     let watches = &ledger.tables.watches;
+    let descriptors = || Some(ledger.tables.get(*process.tables.first()?)?.entries.len());
     // The inotify limits are shared by all of a user's processes, and the untraced ones are not counted.
     let (limit, used, refused) = match limit_of {
-        LimitOf::Descriptors => {
-            (process.descriptor_limit?, ledger.tables.get(*process.tables.first()?)?.entries.len(), false)
+        LimitOf::Descriptors => (process.descriptor_limit?, descriptors()?, false),
+        LimitOf::SpawnCeiling => {
+            let comes_first = |&ceiling: &u64| process.descriptor_limit.is_none_or(|limit| ceiling < limit);
+            (ledger.spawn_ceiling.filter(comes_first)?, descriptors()?, false)
         }
         LimitOf::InotifyWatches => (ledger.watch_limit?, watches.count(), process.exhausted.contains(&Resource::Watch)),
         LimitOf::InotifyInstances => (

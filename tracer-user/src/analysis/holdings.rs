@@ -25,7 +25,7 @@ pub fn summarize<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Holdings {
         let description = match subject {
             Subject::Descriptor(description) => description,
             Subject::Watch(path) => {
-                paths.push(&**path);
+                paths.extend(Some(&**path).filter(|path| !path.is_empty()));
                 continue;
             }
             Subject::Process { command, .. } => {
@@ -36,15 +36,15 @@ pub fn summarize<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Holdings {
         if let Some(socket) = &description.socket {
             name(TargetKind::Peer, description.shared_target());
             socket.state.into_iter().for_each(|state| *holdings.tcp_states.entry(state).or_default() += 1);
-        } else if matches!(description.kind, Kind::File | Kind::Directory) || description.path.starts_with("/dev/pts/")
-        {
+        } else if matches!(description.kind, Kind::File | Kind::Directory) || is_numbered_terminal(&description.path) {
             paths.push(&description.path);
         } else if !description.path.is_empty() {
             name(TargetKind::Path, description.path.clone());
         }
         read_only += usize::from(description.access == Some(Access::Read));
-        if let Some(bytes) =
-            description.deleted_bytes.filter(|_| deleted.insert((description.inode, &description.path)))
+        if let Some(bytes) = description
+            .deleted_bytes
+            .filter(|_| !description.is_journal() && deleted.insert((description.inode, &description.path)))
         {
             (holdings.deleted_files, holdings.deleted_bytes) =
                 (holdings.deleted_files + 1, holdings.deleted_bytes + bytes);
@@ -57,6 +57,10 @@ pub fn summarize<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Holdings {
     holdings.targets.sort_by_key(|target| Reverse(target.open));
     holdings.targets.truncate(MOST_TARGETS);
     holdings
+}
+
+fn is_numbered_terminal(path: &str) -> bool {
+    path.starts_with("/dev/pts/") || path.starts_with("/dev/ttys")
 }
 
 /// Whether a reader should see these `count` things even without an alarm.

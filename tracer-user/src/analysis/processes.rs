@@ -2,17 +2,17 @@
 
 use std::time::SystemTime;
 
+use super::holdings;
 use super::report::{self, Descriptor, Older, ProcessState};
-use super::{holdings, site_details};
 use crate::event::{Relation, Text};
 use crate::ledger::{Ledger, Origin, Process, State, Subject, Table};
 
 /// Targets first, then the others that are left, then the latest that have gone.
-pub fn report(ledger: &Ledger) -> Vec<report::Process> {
-    let ids: Vec<Text> = ledger.sites.all().iter().map(site_details::id).collect();
+/// `ids` has one for each of the ledger's sites.
+pub fn report(ledger: &Ledger, ids: &[Text]) -> Vec<report::Process> {
     let others = ledger.processes.present().filter(|process| !process.is_target());
     let all = ledger.processes.targets().chain(others).chain(ledger.processes.gone());
-    all.map(|process| describe(ledger, process, &ids)).collect()
+    all.map(|process| describe(ledger, process, ids)).collect()
 }
 
 fn describe(ledger: &Ledger, process: &Process, ids: &[Text]) -> report::Process {
@@ -27,6 +27,10 @@ fn describe(ledger: &Ledger, process: &Process, ids: &[Text]) -> report::Process
         kind: entry.description.kind.name(),
         target: entry.description.target(),
         site: entry.origin.site().map(|site| ids[site.0].clone()),
+        frame: match entry.origin {
+            Origin::OlderThanTrace(stack) => ledger.sites.stack(stack).and_then(|stack| stack.blamed()).cloned(),
+            _ => None,
+        },
         inherited: matches!(entry.origin, Origin::Inherited { .. }),
         leaked_in: process.has_executed && entry.is_unasked(fd),
         deleted: entry.description.deleted_bytes.is_some(),
@@ -52,7 +56,7 @@ fn describe(ledger: &Ledger, process: &Process, ids: &[Text]) -> report::Process
 }
 
 fn older(ledger: &Ledger, process: &Process, table: &Table) -> Option<Older> {
-    let entries = table.entries.values().filter(|entry| matches!(entry.origin, Origin::OlderThanTrace));
+    let entries = table.entries.values().filter(|entry| matches!(entry.origin, Origin::OlderThanTrace(_)));
     let subjects: Vec<Subject> = entries.map(|entry| Subject::Descriptor(entry.description.clone())).collect();
     let (open, watches) = (subjects.len() as u64, ledger.tables.older_watches(table) as u64);
     let holdings = holdings::summarize(subjects.iter());

@@ -47,9 +47,8 @@ pub struct Site {
     pub application_is_listener: bool,
     /// The runtime made the call in a later tick than it was asked.
     pub caller_hidden: bool,
-    pub opened: u64,
-    pub closed: u64,
-    pub open: u64,
+    #[serde(flatten)]
+    pub counts: Counts,
     pub closed_by_collector: u64,
     pub holder: Option<Holder>,
     /// A brief child that exited with what would otherwise have been an alarm.
@@ -73,6 +72,29 @@ pub enum Verdict {
     Held,
     Steady,
     Closed,
+}
+
+/// Snapshots show only how many are open.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Counts {
+    pub opened: Option<u64>,
+    pub closed: Option<u64>,
+    pub open: u64,
+}
+
+impl Counts {
+    pub fn new(opened: Option<u64>, open: u64) -> Self {
+        Self { opened, closed: opened.map(|opened| opened.saturating_sub(open)), open }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self::new(self.opened.zip(other.opened).map(|(ours, theirs)| ours + theirs), self.open + other.open)
+    }
+
+    /// Sorts the largest first.
+    pub fn rank(self) -> impl Ord {
+        std::cmp::Reverse((self.open, self.opened))
+    }
 }
 
 /// The process that has the most of a site's members. The verdict is about its share.
@@ -126,18 +148,16 @@ pub enum TargetKind {
 pub struct Caller {
     /// From where they part, outwards, without the runtime.
     pub frames: Vec<Frame>,
-    pub opened: u64,
-    pub closed: u64,
-    pub open: u64,
+    #[serde(flatten)]
+    pub counts: Counts,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Stack {
     pub frames: Vec<Frame>,
     pub complete: bool,
-    pub opened: u64,
-    pub closed: u64,
-    pub open: u64,
+    #[serde(flatten)]
+    pub counts: Counts,
 }
 
 /// Processes that were left behind in the same way.
@@ -190,6 +210,7 @@ pub enum LimitOf {
     Descriptors,
     InotifyWatches,
     InotifyInstances,
+    SpawnCeiling,
 }
 
 #[derive(Debug, Serialize)]
@@ -236,6 +257,9 @@ pub struct Descriptor {
     pub kind: &'static str,
     pub target: Text,
     pub site: Option<Text>,
+    /// Where one that is older than the trace was opened, if the target has noted that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame: Option<Frame>,
     pub inherited: bool,
     /// It reached this program only because it lacked close-on-exec.
     pub leaked_in: bool,

@@ -3,7 +3,7 @@
 use std::hash::Hasher;
 
 use super::bursts::{self, PAUSE};
-use super::report::{self, Condition, Holder, Verdict};
+use super::report::{self, Condition, Counts, Holder, Verdict};
 use super::verdict::Judgement;
 use super::{blame, callers, family, holdings};
 use crate::event::{Frame, Resource, Text, Time};
@@ -53,6 +53,8 @@ pub fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
     } else {
         evidence
     };
+    let first = ledger.start.min(site.first_opened);
+    let count_at = |point| history.count_at(first + ledger.now.saturating_sub(first) * point / TIMELINE_POINTS);
     report::Site {
         id: id(site),
         resource: site.resource,
@@ -67,13 +69,11 @@ pub fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
         application_is_listener: blame.application_is_listener,
         caller_hidden: blame.is_caller_hidden,
         closed_by_collector: site.collected,
-        opened,
-        closed: opened.saturating_sub(open),
-        open,
+        counts: Counts::new((!ledger.is_sampled).then_some(opened), open),
         holder,
         held_at_exit: None,
         growth,
-        timeline: (1..=TIMELINE_POINTS).map(|it| history.count_at(ledger.now * it / TIMELINE_POINTS) as u64).collect(),
+        timeline: (1..=TIMELINE_POINTS).map(|it| count_at(it) as u64).collect(),
         holdings,
         left_per_exited_child: process
             .filter(|_| site.resource == Resource::Descriptor)

@@ -7,22 +7,23 @@ use super::bursts::PAUSE;
 use super::replacements;
 use super::report::{self, Holder};
 use super::site_details::{Judged, describe};
+use super::trees::Group;
 use super::verdict::{self, Case};
-use crate::event::{Pid, Resource, Time};
+use crate::event::{Pid, Resource};
 use crate::ledger::{Departed, History, Ledger, Member, Process, Site, Subject};
 
-pub fn report(ledger: &Ledger) -> Vec<report::Site> {
-    let members = ledger.members();
+pub fn report(ledger: &Ledger, groups: &[Group<'_>]) -> Vec<report::Site> {
+    let members: Vec<&[Member]> = groups.iter().map(|group| &*group.members).collect();
     let mut shares: Vec<_> = members.iter().map(|members| largest_share(members)).collect();
     let holders: Vec<_> = shares.iter().map(|share| share.last().map(|member| (member.holder, share.len()))).collect();
     let replaced = replacements::remove(ledger, &mut shares);
     let mut held_in_all: BTreeMap<(Pid, Resource), usize> = BTreeMap::new();
-    for member in members.iter().flatten() {
+    for member in members.iter().copied().flatten() {
         *held_in_all.entry((member.holder, member.subject.resource())).or_default() += 1;
     }
 
     let mut sites = Vec::new();
-    for (index, (site, share)) in ledger.sites.all().iter().zip(shares).enumerate() {
+    for (index, (site, share)) in groups.iter().map(Group::site).zip(shares).enumerate() {
         let process = holders[index].and_then(|(pid, _)| ledger.processes.get(pid));
         let limit = limit(ledger, site.resource, process.and_then(|process| process.descriptor_limit));
         let caused_exhaustion = process.is_some_and(|process| {
@@ -34,13 +35,14 @@ pub fn report(ledger: &Ledger) -> Vec<report::Site> {
             process.exhausted.contains(&site.resource)
                 && (is_most || limit.is_some_and(|it| share.len() as u64 * 4 >= it))
         });
+        let end = process.filter(|it| it.is_target()).and_then(Process::exited_at).unwrap_or(ledger.now);
         let case = Case {
             stacks: &site.stacks,
             history: &site.history,
-            active: site.first_opened..site.last_opened,
+            active: site.first_opened.max(ledger.start)..site.last_opened,
             members: share,
             replacements: replaced[index],
-            watched: Time::ZERO..process.filter(|it| it.is_target()).and_then(Process::exited_at).unwrap_or(ledger.now),
+            watched: ledger.start.min(site.first_opened)..end,
             limit,
             caused_exhaustion,
         };
@@ -51,7 +53,7 @@ pub fn report(ledger: &Ledger) -> Vec<report::Site> {
             exited: process.is_none_or(|process| process.exited_at().is_some()),
         });
         let (judgement, history) = (verdict::judge(&case), &site.history);
-        let present = Judged { site, members: &members[index], share: case.members, history, holder, judgement };
+        let present = Judged { site, members: members[index], share: case.members, history, holder, judgement };
         let departed = site.departed.as_ref().filter(|_| !present.judgement.alarm);
         sites.push(match departed.and_then(|departed| Some((departed, report_departed(ledger, site, departed)?))) {
             Some((departed, at_exit)) if is_inexcusable(ledger, departed) => at_exit,
@@ -61,9 +63,9 @@ pub fn report(ledger: &Ledger) -> Vec<report::Site> {
             None => describe(ledger, present),
         });
     }
-    // Orphans take their counts with them, which can leave a site that did nothing.
-    sites.retain(|site| site.opened > 0);
-    sites.sort_by_key(|it| (!it.alarm, !it.notable, Reverse(it.open), it.verdict, Reverse(it.opened), it.id.clone()));
+    sites.sort_by_key(|it| {
+        (!it.alarm, !it.notable, Reverse(it.counts.open), it.verdict, it.counts.rank(), it.id.clone())
+    });
     sites
 }
 
@@ -92,7 +94,7 @@ fn largest_share(members: &[Member]) -> Vec<&Member> {
 /// or was the real program behind a wrapper.
 fn is_inexcusable(ledger: &Ledger, departed: &Departed) -> bool {
     let lived = departed.lived.end.saturating_sub(departed.lived.start);
-    departed.was_exhausted || departed.crashed || (lived * 2 >= ledger.now && lived >= PAUSE)
+    departed.was_exhausted || departed.crashed || (lived * 2 >= ledger.length() && lived >= PAUSE)
 }
 
 /// The site as it was when a child exited, if it was an alarm then.

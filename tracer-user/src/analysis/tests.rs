@@ -84,7 +84,10 @@ impl Story {
     fn in_child(&mut self, pid: Pid, work: impl FnOnce(&mut Self)) {
         let (table, stack) = (TableId(pid.into()), self.stack(99));
         self.tell(Fact::Table(table, TableChange::Inherited { from: TableId(TARGET.into()) }));
-        self.tell(Fact::Process(pid, ProcessChange::Spawned { spawner: TARGET, parent: TARGET, table, stack }));
+        self.tell(Fact::Process(
+            pid,
+            ProcessChange::Spawned { spawner: TARGET, parent: TARGET, table, stack, command: None },
+        ));
         self.pid = pid;
         work(self);
         self.pid = TARGET;
@@ -261,7 +264,7 @@ fn a_hoard_is_an_alarm_by_its_size_and_ranks_above_a_drip() {
             story.close(brief);
         });
         assert_eq!(story.at(1), (Verdict::Held, is_alarm));
-        assert_eq!(story.report().sites[0].open, if is_alarm { size as u64 } else { 6 });
+        assert_eq!(story.report().sites[0].counts.open, if is_alarm { size as u64 } else { 6 });
     }
 }
 

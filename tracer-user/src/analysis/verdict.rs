@@ -27,7 +27,7 @@ const MANY: usize = 1000;
 pub struct Case<'a> {
     pub stacks: &'a [SiteStack],
     pub history: &'a History,
-    /// When the site first and last opened anything.
+    /// When the site first and last opened anything during the trace.
     pub active: Range<Time>,
     /// Oldest first, and without those that replaced older ones.
     pub members: Vec<&'a Member>,
@@ -126,7 +126,7 @@ impl Case<'_> {
     fn files(&self) -> (usize, usize) {
         let paths = self.members.iter().filter_map(|member| match &member.subject {
             Subject::Descriptor(it) if matches!(it.kind, Kind::File | Kind::Directory) => Some(&it.path),
-            Subject::Watch(path) => Some(path),
+            Subject::Watch(path) if !path.is_empty() => Some(path),
             _ => None,
         });
         (paths.clone().count(), paths.collect::<FxHashSet<_>>().len())
@@ -134,7 +134,8 @@ impl Case<'_> {
 
     /// Members are released, but more slowly than they come, from the first to the last.
     fn backlog(&self) -> Option<String> {
-        let floor = &self.history.floor;
+        // Of the time before the trace only the survivors are known, whose count can only have risen.
+        let floor = &self.history.floor[self.history.floor.partition_point(|&at| at < self.active.start)..];
         let steps = self.steps(floor);
         let rises: Vec<_> = steps.iter().filter(|step| step.count * steps.len() * 4 >= floor.len()).collect();
         let active = self.active.end.saturating_sub(self.active.start);

@@ -8,7 +8,7 @@ use crate::event::Frame;
 use crate::ledger::{Gaps, Ledger};
 
 pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
-    let mut warnings = of_gaps(&ledger.gaps);
+    let mut warnings = of_gaps(&ledger.gaps, &ledger.backend);
     let shown: Vec<&Site> = sites.iter().filter(|site| site.alarm || site.notable).collect();
     let frames = || shown.iter().filter_map(|site| site.frame.as_ref());
 
@@ -23,8 +23,18 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
         ),
         None => "A blamed frame lies in generated code, which has no names.".to_owned(),
     }));
+    let is_unexplained = |site: &&Site| {
+        site.frame.as_ref().is_none_or(|it| it.module.as_deref().is_none_or(|it| it == "node") && !it.is_script())
+    };
+    if &*ledger.backend != "ebpf" && shown.iter().any(is_unexplained) {
+        warnings.push(
+            "Some lines are not known. In Node the hook gives them, for all that JavaScript opens: see `fdtrace doctor -p PID`."
+                .into(),
+        );
+    }
     if shown.iter().any(|site| site.caller_hidden) {
         warnings.push(match ledger.has_async_stacks {
+            _ if &*ledger.backend != "ebpf" => "A caller is hidden, because the runtime made the call a tick later.",
             false => "A caller is hidden, because the runtime made the call a tick later. Trace again with --async-stacks.",
             true => "A caller is hidden even from --async-stacks: it ran before the attach, or through a promise.",
         }.into());
@@ -41,24 +51,27 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
         warnings.push("A line marked \"approximate\" rests on a guess, so check it before you trust it.".into());
     }
     let stacks = shown.iter().flat_map(|site| &site.stacks);
-    let cut_short = stacks.filter(|stack| stack.open > 0 && !stack.complete && !stack.frames.is_empty()).count();
+    let cut_short = stacks.filter(|stack| stack.counts.open > 0 && !stack.complete && !stack.frames.is_empty()).count();
     if cut_short > 0 {
         warnings.push(format!("The outermost frames of {} could not be unwound.", counted(cut_short, "stack")));
     }
     warnings
 }
 
-fn of_gaps(gaps: &Gaps) -> Vec<String> {
-    const LARGER_RING: &str = "A larger --ring-size helps.";
+fn of_gaps(gaps: &Gaps, backend: &str) -> Vec<String> {
+    let remedy = if backend == "ebpf" { " A larger --ring-size helps." } else { "" };
     let say =
         |count: u64, noun, sentence: &dyn Fn(String) -> String| (count > 0).then(|| sentence(counted(count, noun)));
     let counts = [
         say(gaps.events_lost, "event", &|it| {
-            format!("fdtrace fell behind and lost {it}, so the counts of opened and closed are too low. {LARGER_RING}")
+            format!("fdtrace fell behind and lost {it}, so the counts of opened and closed are too low.{remedy}")
         }),
-        say(gaps.stacks_dropped, "call", &|it| format!("fdtrace fell behind and has no stack for {it}. {LARGER_RING}")),
+        say(gaps.stacks_dropped, "call", &|it| format!("fdtrace fell behind and has no stack for {it}.{remedy}")),
         say(gaps.foreign_calls, "call", &|it| format!("32-bit code cannot be traced, and it made at least {it}.")),
         say(gaps.processes_not_followed, "process", &|it| format!("The limit on traced processes left out {it}.")),
+        say(gaps.faults, "call", &|it| {
+            format!("The target's memory was unreadable in {it}, so a path or a call is missing.")
+        }),
         say(gaps.corrected_descriptors, "descriptor", &|it| {
             format!("The system's own list corrected {it} whose opening or closing was not seen.")
         }),

@@ -5,15 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, ValueEnum, value_parser};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::event::Pid;
+use crate::source::Backend;
 
 const EXAMPLES: &str = "\
 Examples:
   sudo fdtrace -p 4182                        Reproduce the bug, then press Ctrl-C
   sudo fdtrace -p 4182 --duration 30s --format json -o report.json
   sudo fdtrace --fail-on-leak -- ./run-tests  Exit with 3 if the tests leak
+  fdtrace doctor -p 4182                      See what works on this machine
 
 Exit status: 0 report written; 1 could not trace, read or write; 2 bad usage; 3 alarm under --fail-on-leak.
 Otherwise a launched command's status is passed on.";
@@ -21,8 +23,13 @@ Otherwise a launched command's status is passed on.";
 /// Names the line of source that leaks file descriptors or processes.
 #[derive(Parser)]
 #[command(name = "fdtrace", bin_name = "fdtrace", version, arg_required_else_help = true, after_help = EXAMPLES)]
-#[command(override_usage = "fdtrace [OPTIONS] -p PID[,PID...]\n       fdtrace [OPTIONS] -- COMMAND [ARG...]")]
+#[command(
+    override_usage = "fdtrace [OPTIONS] -p PID[,PID...]\n       fdtrace [OPTIONS] -- COMMAND [ARG...]\n       fdtrace TASK"
+)]
+#[command(args_conflicts_with_subcommands = true, subcommand_value_name = "TASK", subcommand_help_heading = "Tasks")]
 pub struct Arguments {
+    #[command(subcommand)]
+    pub task: Option<Task>,
     /// Attach to these running processes and their descendants
     #[arg(short = 'p', long = "pid", value_name = "PID", value_delimiter = ',', value_parser = parse_pid)]
     pub pids: Vec<Pid>,
@@ -45,9 +52,9 @@ pub struct Arguments {
     #[arg(long)]
     pub async_stacks: bool,
     /// How to trace
-    #[arg(long, value_enum, default_value_t = Backend::Auto)]
-    backend: Backend,
-    /// The kernel's buffer for events, in KiB; raise it if the report says that events were lost
+    #[arg(long, value_enum, default_value_t = Choice::Auto)]
+    pub backend: Choice,
+    /// eBPF's buffer for events, in KiB; raise it if the report says that events were lost
     #[arg(long, value_name = "KIB", default_value_t = 32 * 1024, value_parser = value_parser!(u32).range(16..=1 << 20))]
     ring_size: u32,
     /// Log what fdtrace and its probes do
@@ -64,16 +71,50 @@ pub enum Format {
     Json,
 }
 
+#[derive(Subcommand)]
+pub enum Task {
+    /// Check what fdtrace can do here, with a remedy for what it cannot
+    Doctor {
+        /// Check this process too
+        #[arg(short = 'p', long, value_parser = parse_pid)]
+        pid: Option<Pid>,
+    },
+    /// Write the preload that gives JavaScript lines without eBPF, and print its path
+    #[command(after_help = "Example:\n  NODE_OPTIONS=\"--require $(fdtrace hook node)\" node server.js")]
+    Hook {
+        #[arg(value_parser = ["node"])]
+        runtime: String,
+    },
+}
+
 #[derive(Clone, Copy, ValueEnum)]
-enum Backend {
+pub enum Choice {
+    /// The best that works
     Auto,
+    /// Linux, as root
     Ebpf,
+    /// macOS, as root, where System Integrity Protection allows it
+    Dtrace,
+    /// Anywhere, without root. Only the hook gives lines
+    Poll,
+}
+
+impl Choice {
+    pub fn backend(self) -> Option<Backend> {
+        match self {
+            Self::Auto => None,
+            Self::Ebpf => Some(Backend::Ebpf),
+            Self::Dtrace => Some(Backend::Dtrace),
+            Self::Poll => Some(Backend::Poll),
+        }
+    }
 }
 
 impl Arguments {
     pub fn read() -> Self {
         let arguments = Self::parse();
         let mistake = match (arguments.pids.is_empty(), arguments.command.is_empty()) {
+            _ if arguments.task.is_some() => return arguments,
             (true, true) => "there is nothing to trace: give `-p PID`, or a command after `--`",
             (false, false) => "attaching and launching exclude each other: give either `-p PID` or a command",
             (true, false) if arguments.format != Format::Text && arguments.output.is_none() => {

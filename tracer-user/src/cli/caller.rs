@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::CString;
 use std::path::PathBuf;
 
-use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist};
+use nix::unistd::{Gid, Uid, User, geteuid};
 
 pub struct Caller {
     pub uid: Uid,
@@ -24,8 +24,15 @@ impl Caller {
         Some(self.account.as_ref()?.dir.clone())
     }
 
-    pub fn groups(&self) -> Vec<Gid> {
-        let name = self.account.as_ref().and_then(|account| CString::new(account.name.as_str()).ok());
-        name.and_then(|name| getgrouplist(&name, self.gid).ok()).unwrap_or_else(|| vec![self.gid])
+    pub fn groups(&self) -> Vec<libc::gid_t> {
+        // On macOS a process carries sixteen, and the directory service answers for the rest.
+        const MOST: usize = if cfg!(target_os = "macos") { 16 } else { 65_536 };
+        let (own, name) = (self.gid.as_raw(), self.account.as_ref().and_then(|it| CString::new(&*it.name).ok()));
+        let Some(name) = name else { return vec![own] };
+        let (mut groups, mut count) = (vec![own; MOST], MOST as libc::c_int);
+        // SAFETY: the call writes at most `count` ids. nix leaves it out on macOS, where the ids are signed.
+        unsafe { libc::getgrouplist(name.as_ptr(), own as _, groups.as_mut_ptr().cast(), &raw mut count) };
+        groups.truncate(count.max(1) as usize);
+        groups
     }
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, setgid, setgroups, setuid};
+use nix::unistd::{Pid, setgid, setuid};
 
 use super::caller::Caller;
 use super::messages::{reason, say};
 use super::signals;
-use crate::source::EbpfSource;
+use crate::source::Source;
 
 /// After this, the user is told what fdtrace is waiting for.
 const PATIENCE_STEPS: u32 = 200;
@@ -33,13 +33,19 @@ pub fn prepare(words: &[OsString], caller: Option<&Caller>) -> Result<Option<Com
     let step_down = move || {
         setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
         if let Some((groups, gid, uid)) = &identity {
-            setgroups(groups).and_then(|()| setgid(*gid)).and_then(|()| setuid(*uid))?;
+            set_groups(groups).and_then(|()| setgid(*gid)).and_then(|()| setuid(*uid))?;
         }
         Ok(())
     };
     // SAFETY: between fork and exec, the closure makes only system calls and allocates nothing.
     unsafe { command.pre_exec(step_down) };
     Ok(Some(command))
+}
+
+/// nix leaves this call out on macOS.
+fn set_groups(groups: &[libc::gid_t]) -> nix::Result<()> {
+    // SAFETY: the pointer and the length are those of one slice.
+    nix::errno::Errno::result(unsafe { libc::setgroups(groups.len() as _, groups.as_ptr()) }).map(drop)
 }
 
 /// fdtrace keeps open every file that the traced processes have mapped.
@@ -50,7 +56,7 @@ pub fn raise_own_descriptor_limit() {
 pub struct Launched(Child);
 
 impl Launched {
-    pub fn start(mut command: Command, source: &mut EbpfSource) -> Result<Self> {
+    pub fn start(mut command: Command, source: &mut dyn Source) -> Result<Self> {
         source.launch(&mut command).map(Self).map_err(|error| {
             let remedy = match error.kind() {
                 ErrorKind::NotFound if !command.get_program().as_encoded_bytes().contains(&b'/') => {

@@ -1,8 +1,11 @@
 //! The command line.
 
 mod arguments;
+mod backend;
 mod caller;
 mod destination;
+mod doctor;
+mod hook;
 mod launch;
 mod messages;
 mod signals;
@@ -13,10 +16,11 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::analysis::{self, report::Report};
+use crate::event::Pid;
 use crate::ledger::Ledger;
 use crate::output::{self, Style};
-use crate::source::{EbpfSource, Options};
-use arguments::{Arguments, Format};
+use crate::source::{self, Options, Source};
+use arguments::{Arguments, Format, Task};
 use caller::Caller;
 use destination::Destination;
 use launch::Launched;
@@ -37,19 +41,34 @@ pub fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<u8> {
     let caller = Caller::behind_sudo();
-    signals::listen()?;
-    let destination = Destination::open(arguments.output.as_deref(), caller.as_ref())?;
-    let command = launch::prepare(&arguments.command, caller.as_ref())?;
-    launch::raise_own_descriptor_limit();
     let options = Options {
         ring_bytes: arguments.ring_bytes(),
         async_stacks: arguments.async_stacks,
         verbose: arguments.verbose,
+        hook: hook::file(caller.as_ref()),
     };
-    let mut source = EbpfSource::attach(&arguments.pids, &options)?;
+    match arguments.task {
+        Some(Task::Hook { .. }) => hook::write_and_print(caller.as_ref()).map(|()| 0),
+        Some(Task::Doctor { pid }) => {
+            Ok(if doctor::examine(&source::this_system()?, pid, &options)? { 0 } else { COULD_NOT_TRACE })
+        }
+        None => hunt(arguments, &options, caller),
+    }
+}
 
-    announce(arguments, &source);
-    let launched = command.map(|command| Launched::start(command, &mut source)).transpose()?;
+fn hunt(arguments: &Arguments, options: &Options, caller: Option<Caller>) -> Result<u8> {
+    signals::listen()?;
+    let destination = Destination::open(arguments.output.as_deref(), caller.as_ref())?;
+    let command = launch::prepare(&arguments.command, caller.as_ref())?;
+    launch::raise_own_descriptor_limit();
+    let system = source::this_system()?;
+    let mut targets = arguments.pids.iter().map(|&id| system.resolve_target(id)).collect::<Result<Vec<_>>>()?;
+    targets.sort_unstable();
+    targets.dedup();
+    let mut source = backend::start(arguments.backend, &system, &targets, options)?;
+
+    announce(arguments, &targets);
+    let launched = command.map(|command| Launched::start(command, &mut *source)).transpose()?;
     let outcome = trace(source, arguments).and_then(|ledger| {
         let report = analysis::analyze(&ledger);
         deliver(&report, destination, arguments, caller.as_ref())?;
@@ -59,24 +78,24 @@ fn run(arguments: &Arguments) -> Result<u8> {
     Ok(if outcome? && arguments.fail_on_leak { FOUND_ALARM } else { command_status })
 }
 
-fn announce(arguments: &Arguments, source: &EbpfSource) {
+fn announce(arguments: &Arguments, targets: &[Pid]) {
     let until = arguments.duration.map(|duration| format!(" for {}", analysis::words::span(duration)));
     let until = until.unwrap_or_default();
     if let Some(program) = arguments.command.first() {
         return say(&format!("Tracing {}{until}.", program.display()));
     }
-    for id in arguments.pids.iter().filter(|id| !source.targets().contains(id)) {
+    for id in arguments.pids.iter().filter(|id| !targets.contains(id)) {
         say(&format!("{id} is a thread, so its whole process is traced."));
     }
-    let pids = source.targets().iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let pids = targets.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     say(&format!("Tracing pid {pids}{until}. Reproduce the bug, then press Ctrl-C for the report."));
 }
 
-fn trace(mut source: EbpfSource, arguments: &Arguments) -> Result<Ledger> {
+fn trace(mut source: Box<dyn Source>, arguments: &Arguments) -> Result<Ledger> {
     let deadline = arguments.duration.and_then(|duration| Instant::now().checked_add(duration));
     let end = || [deadline, signals::received().map(|signal| signal.at)].into_iter().flatten().min();
     let mut ledger = Ledger::default();
-    while source.step(end, &mut |event| ledger.apply(event))? {}
+    while source.step(&end, &mut |event| ledger.apply(event))? {}
     Ok(ledger)
 }
 

@@ -22,7 +22,7 @@ pub fn listen() -> nix::Result<()> {
         // Only the first gets to the lock, so it never waits.
         if COUNT.fetch_add(1, Ordering::SeqCst) == 0 {
             // SAFETY: the kernel passes a valid `siginfo_t`.
-            let is_from_terminal = unsafe { (*information).si_code } == libc::SI_KERNEL;
+            let is_from_terminal = is_from_terminal(unsafe { &*information });
             let signal = Signal::try_from(number).unwrap_or(Signal::SIGTERM);
             let _ = FIRST.set(Received { signal, at: Instant::now(), is_from_terminal });
         }
@@ -38,6 +38,18 @@ pub fn listen() -> nix::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn is_from_terminal(information: &libc::siginfo_t) -> bool {
+    information.si_code == libc::SI_KERNEL
+}
+
+/// macOS does not say. A second Ctrl-C would make many programs skip their shutdown, so any counts as the terminal's.
+#[cfg(target_os = "macos")]
+fn is_from_terminal(information: &libc::siginfo_t) -> bool {
+    // SAFETY: the call takes a plain number.
+    information.si_signo == libc::SIGINT && unsafe { libc::isatty(libc::STDIN_FILENO) } == 1
 }
 
 pub fn received() -> Option<Received> {

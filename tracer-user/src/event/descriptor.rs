@@ -1,12 +1,16 @@
 //! Descriptors, and the changes to the tables that hold them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Pid, StackId, Text, Time};
+use super::{Pid, Provenance, StackId, Text, Time};
 
 pub type Fd = i32;
+
+/// How the names of the files start in which fdtrace's hook keeps its notes.
+pub const JOURNAL_PREFIX: &str = "fdtrace-journal-";
 
 /// Processes can share a descriptor table, and a thread can have its own. An id is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -30,6 +34,22 @@ pub enum TableChange {
     Described {
         fd: Fd,
         description: Arc<Description>,
+    },
+    /// The descriptor at `fd` came from here, unless it has changed since the event's time.
+    Attributed {
+        fd: Fd,
+        provenance: Provenance,
+    },
+    /// The same for one that stays older than the trace, and counts for no site.
+    Annotated {
+        fd: Fd,
+        stack: StackId,
+    },
+    /// A child whose start was not seen closely has this from its parent, whose table is `from`.
+    Copied {
+        fd: Fd,
+        description: Arc<Description>,
+        from: Option<TableId>,
     },
     Closed {
         first: Fd,
@@ -63,6 +83,12 @@ pub enum TableChange {
         path: Text,
         stack: Option<StackId>,
     },
+    WatchAttributed {
+        fd: Fd,
+        number: i32,
+        path: Text,
+        provenance: Provenance,
+    },
     WatchRemoved {
         fd: Fd,
         number: i32,
@@ -82,7 +108,7 @@ pub enum TableChange {
 pub struct TableListing {
     /// The listing says nothing about a descriptor that was opened or closed after this.
     pub since: Time,
-    pub descriptors: Vec<(Fd, Arc<Description>)>,
+    pub descriptors: BTreeMap<Fd, Arc<Description>>,
     /// Nor about these, which changed after the trace's end.
     pub unsettled: Vec<Fd>,
 }
@@ -97,6 +123,8 @@ pub struct Description {
     /// The size of a file that has been deleted, and is kept on disk by being open.
     pub deleted_bytes: Option<u64>,
     pub socket: Option<Box<Socket>>,
+    /// It rests on the call's arguments alone, so a listing overrules it.
+    pub is_provisional: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -115,6 +143,7 @@ pub enum Kind {
     Memfd,
     Pidfd,
     IoUring,
+    Kqueue,
     Other,
     #[default]
     Unknown,
@@ -161,6 +190,19 @@ pub enum TcpState {
 }
 
 impl Kind {
+    /// From `st_mode`, whose bits are the same on Linux and macOS.
+    pub fn of_mode(mode: u32, path: &str) -> Self {
+        let is_terminal = ["/dev/ptmx", "/dev/pts/", "/dev/tty"].iter().any(|start| path.starts_with(start));
+        match mode >> 12 & 0o17 {
+            0o01 => Self::Pipe,
+            0o02 if is_terminal => Self::Terminal,
+            0o02 | 0o06 => Self::Device,
+            0o04 => Self::Directory,
+            0o14 => Self::Socket,
+            _ => Self::File,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::File => "file",
@@ -177,6 +219,7 @@ impl Kind {
             Self::Memfd => "memfd",
             Self::Pidfd => "pidfd",
             Self::IoUring => "io_uring",
+            Self::Kqueue => "kqueue",
             Self::Other => "other",
             Self::Unknown => "unknown",
         }
@@ -207,12 +250,31 @@ impl Description {
 
     /// Whether `other` may be the same open file.
     pub fn may_be(&self, other: &Self) -> bool {
-        self.kind == Kind::Unknown || other.kind == Kind::Unknown || self.kind == other.kind
+        self.is_vague() || other.is_vague() || self.kind == other.kind
+    }
+
+    /// Some filesystems give `stat` another inode number than the kernel's own, and a file can be renamed.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        let has_same_name = !self.path.is_empty() && self.path == other.path;
+        let has_same_inode = self.inode.zip(other.inode).is_none_or(|(ours, theirs)| ours == theirs);
+        self.may_be(other) && (has_same_inode || has_same_name)
+    }
+
+    pub fn has_own_inode(&self) -> bool {
+        matches!(self.kind, Kind::File | Kind::Directory | Kind::Pipe | Kind::Socket | Kind::Memfd)
+    }
+
+    pub fn is_journal(&self) -> bool {
+        self.path.file_name().starts_with(JOURNAL_PREFIX)
+    }
+
+    fn is_vague(&self) -> bool {
+        self.kind == Kind::Unknown || self.is_provisional
     }
 
     /// Takes what `newer` knows, but keeps the name under which the file was opened.
     pub fn refreshed(&self, newer: &Self) -> Self {
-        if self.kind == Kind::Unknown {
+        if self.is_vague() {
             return newer.clone();
         }
         let socket = match (&self.socket, &newer.socket) {

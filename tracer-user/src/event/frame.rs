@@ -93,6 +93,14 @@ impl Frame {
 }
 
 impl Stack {
+    /// Adds the next outer frame. Its excerpt is asked for only if it is the frame to blame.
+    pub fn push(&mut self, frame: Frame, excerpt: impl FnOnce(&Frame) -> Option<Excerpt>) {
+        if !frame.runtime && self.frames.iter().all(|inner| inner.runtime) {
+            self.excerpt = excerpt(&frame);
+        }
+        self.frames.push(frame);
+    }
+
     /// The innermost frame outside the runtime. Failing that, the most telling one within it.
     pub fn blamed(&self) -> Option<&Frame> {
         let innermost = self.frames.first()?;

@@ -10,6 +10,8 @@ pub enum Gap {
     /// Calls made through an ABI that the source cannot decode.
     ForeignCalls(u64),
     ProcessesNotFollowed(u64),
+    /// A probe could not read the target's memory, and lost a path or a record.
+    Faults(u64),
     /// Anything else, as a sentence for the user.
     Other(Text),
 }

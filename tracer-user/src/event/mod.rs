@@ -8,13 +8,15 @@ mod text;
 
 use std::time::{Duration, SystemTime};
 
-pub use descriptor::{Access, Description, Fd, Kind, Protocol, Socket, TableChange, TableId, TableListing, TcpState};
+pub use descriptor::{
+    Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TableChange, TableId, TableListing, TcpState,
+};
 pub use frame::{Cleanup, Excerpt, Frame, Language, Package, Stack, StackId};
 pub use gap::Gap;
-pub use process::{Ending, FoundProcess, Inference, Pid, ProcessChange, Relation};
+pub use process::{Ending, FoundProcess, Inference, LostParent, Parentage, Pid, ProcessChange, Relation};
 pub use text::Text;
 
-/// Since the trace began.
+/// Since an origin of the source's choice, at or before the start of the trace.
 pub type Time = Duration;
 
 #[derive(Clone, Debug)]
@@ -25,11 +27,13 @@ pub struct Event {
 
 #[derive(Clone, Debug)]
 pub enum Fact {
-    /// The first event.
+    /// The first event. Only what the target itself remembers is dated before it.
     Began {
         backend: Text,
         clock: SystemTime,
         async_stacks: bool,
+        /// The source compares snapshots, so it misses what is brief.
+        is_sampled: bool,
     },
     /// Only time has passed.
     Tick,
@@ -43,7 +47,24 @@ pub enum Fact {
         watches: u64,
         instances: u64,
     },
+    /// A spawn fails once a descriptor that it passes on has a number this high.
+    #[cfg_attr(not(any(target_os = "macos", test)), expect(dead_code, reason = "only macOS has one"))]
+    SpawnCeiling(u64),
+    /// Members that came and went between two snapshots, or before the trace.
+    Released {
+        resource: Resource,
+        stack: StackId,
+        lifetime: Duration,
+        count: u64,
+    },
     Gap(Gap),
+}
+
+/// Where and when something was acquired, as the target itself has noted.
+#[derive(Clone, Copy, Debug)]
+pub struct Provenance {
+    pub stack: Option<StackId>,
+    pub since: Time,
 }
 
 /// A call that would have made a descriptor, watch or process, or a close of nothing.
@@ -54,6 +75,7 @@ pub struct Failure {
     pub errno: Text,
     pub stack: Option<StackId>,
     pub attempt: Attempt,
+    pub count: u64,
 }
 
 #[derive(Clone, Debug)]

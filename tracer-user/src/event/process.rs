@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::{StackId, TableId, Text};
+use super::{Provenance, StackId, TableId, Text};
 
 pub type Pid = u32;
 
@@ -17,7 +17,12 @@ pub enum ProcessChange {
         parent: Pid,
         table: TableId,
         stack: Option<StackId>,
+        /// Set if it runs a program of its own already.
+        command: Option<Text>,
     },
+    Attributed(Box<Parentage>),
+    /// It started a child then, which came and went unseen.
+    RanChild,
     /// It runs a new program, and has only this table now.
     Executed {
         command: Text,
@@ -40,6 +45,22 @@ pub enum ProcessChange {
     },
 }
 
+/// The spawn call that answers for a process, where that is learned later.
+#[derive(Clone, Debug)]
+pub struct Parentage {
+    pub spawner: Pid,
+    pub provenance: Provenance,
+    /// For an orphan whose parent was never seen.
+    pub lost_parent: Option<LostParent>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LostParent {
+    pub command: Text,
+    /// The last that it was sent, whether to its group, and from where.
+    pub signal: Option<(Text, bool, Option<StackId>)>,
+}
+
 #[derive(Clone, Debug)]
 pub struct FoundProcess {
     pub parent: Option<Pid>,
@@ -56,7 +77,7 @@ pub enum Relation {
     /// Named by the user.
     Target,
     Descendant,
-    /// Probably a descendant that lost its parent before the trace. It is listed, but not traced.
+    /// Probably a descendant that lost its parent before it was seen. It is listed, but not traced.
     InferredOrphan(Inference),
 }
 

@@ -36,6 +36,12 @@ impl Text {
         Self::from_bytes(spaced.trim_ascii_end())
     }
 
+    /// For a command line, the program's name without its directory or arguments.
+    pub fn program(&self) -> Self {
+        let first_word = self.split(' ').next().unwrap_or_default();
+        first_word.rsplit('/').next().unwrap_or_default().trim_end_matches(':').into()
+    }
+
     /// What follows the last slash.
     pub fn file_name(&self) -> &str {
         self.rsplit('/').next().unwrap_or_default()

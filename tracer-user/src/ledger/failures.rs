@@ -37,7 +37,7 @@ pub fn is_exhaustion(resource: Resource, errno: &str) -> bool {
     match resource {
         Resource::Descriptor => matches!(errno, "EMFILE" | "ENFILE"),
         Resource::Watch => errno == "ENOSPC",
-        Resource::Process => errno == "EAGAIN",
+        Resource::Process => matches!(errno, "EAGAIN" | "EBADF" | "EMFILE" | "ENFILE"),
     }
 }
 
@@ -47,7 +47,7 @@ impl Failures {
     }
 
     pub(super) fn add(&mut self, failure: Failure, earlier_close: Option<Close>, sites: &Sites) {
-        let Failure { call, errno, stack, attempt, .. } = failure;
+        let Failure { call, errno, stack, attempt, count: times, .. } = failure;
         let key = (call.clone(), errno.clone(), sites.folded_index(stack));
         let index = *self.by_stack.entry(key).or_insert_with(|| {
             let stack = sites.stack(stack).cloned();
@@ -70,7 +70,7 @@ impl Failures {
             })
         });
         let calls = &mut self.failures[index];
-        calls.count += 1;
+        calls.count = calls.count.saturating_add(times);
         if let Attempt::Acquire { path, .. } = attempt {
             calls.path = path;
         }

@@ -10,6 +10,7 @@ pub struct Gaps {
     pub stacks_dropped: u64,
     pub foreign_calls: u64,
     pub processes_not_followed: u64,
+    pub faults: u64,
     /// Descriptors that a listing showed to be other than the events had it.
     pub corrected_descriptors: u64,
     pub notes: Vec<Text>,
@@ -22,6 +23,7 @@ impl Gaps {
             Gap::StacksDropped(count) => self.stacks_dropped += count,
             Gap::ForeignCalls(count) => self.foreign_calls += count,
             Gap::ProcessesNotFollowed(count) => self.processes_not_followed += count,
+            Gap::Faults(count) => self.faults += count,
             Gap::Other(note) if self.notes.len() < MOST_NOTES && !self.notes.contains(&note) => self.notes.push(note),
             Gap::Other(_) => {}
         }

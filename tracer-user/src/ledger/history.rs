@@ -19,6 +19,8 @@ pub struct History {
     /// The count at the end of each interval. The interval doubles as the trace grows.
     samples: Vec<usize>,
     doublings: u32,
+    /// When the first interval starts.
+    first_sample: Option<Time>,
 }
 
 impl History {
@@ -43,10 +45,12 @@ impl History {
     }
 
     fn index_of(&self, at: Time) -> usize {
+        let at = at.saturating_sub(self.first_sample.unwrap_or_default());
         (at.as_nanos() as u64 / ((FINEST_INTERVAL.as_nanos() as u64) << self.doublings)) as usize
     }
 
     fn sample(&mut self, at: Time) {
+        self.first_sample.get_or_insert(at);
         while self.index_of(at) >= MOST_SAMPLES {
             self.samples = self.samples.chunks(2).filter_map(|pair| pair.last().copied()).collect();
             self.doublings += 1;
@@ -58,6 +62,9 @@ impl History {
 
     /// The count at the end of the interval that holds `at`.
     pub fn count_at(&self, at: Time) -> usize {
+        if self.first_sample.is_none_or(|first| at < first) {
+            return 0;
+        }
         self.samples.get(self.index_of(at)).copied().unwrap_or(self.floor.len())
     }
 }
@@ -76,8 +83,8 @@ impl Lifetimes {
         milliseconds >> dropped_bits << dropped_bits
     }
 
-    pub(super) fn add(&mut self, lifetime: Duration) {
-        *self.counts.entry(Self::bucket(lifetime)).or_default() += 1;
+    pub(super) fn add(&mut self, lifetime: Duration, count: u64) {
+        *self.counts.entry(Self::bucket(lifetime)).or_default() += count;
     }
 
     pub fn count_at_least(&self, lifetime: Duration) -> u64 {
@@ -110,7 +117,7 @@ mod tests {
     #[test]
     fn lifetimes_are_counted_from_a_threshold() {
         let mut lifetimes = Lifetimes::default();
-        [0, 3, 400, 400, 60_000].into_iter().for_each(|lived| lifetimes.add(Duration::from_millis(lived)));
+        [0, 3, 400, 400, 60_000].into_iter().for_each(|lived| lifetimes.add(Duration::from_millis(lived), 1));
         let counts = [0, 4, 400, 460, 70_000].map(|least| lifetimes.count_at_least(Duration::from_millis(least)));
         assert_eq!(counts, [5, 3, 3, 1, 0]);
     }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use super::Ledger;
-use super::processes::{Process, ReceivedSignal, Spawn, State};
+use super::processes::{Orphaning, Process, ReceivedSignal, Spawn, State};
 use super::sites::{Charge, Departed, Member, SiteIndex};
-use crate::event::{Ending, FoundProcess, Pid, ProcessChange, Relation, StackId, TableId, Text, Time};
+use crate::event::{
+    Ending, FoundProcess, LostParent, Parentage, Pid, ProcessChange, Relation, StackId, TableId, Text, Time,
+};
 
-const REMEMBERED_SPAWNS: usize = 4096;
 const LONGEST_CHAIN: usize = 8;
 /// A process that exits later than this after a signal is not taken to have been ended by it.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
@@ -20,9 +21,16 @@ impl Ledger {
     pub(super) fn change_process(&mut self, pid: Pid, change: ProcessChange, at: Time) {
         match change {
             ProcessChange::Found(found) => self.found(pid, *found, at),
-            ProcessChange::Spawned { spawner, parent, table, stack } => {
-                self.spawned(pid, spawner, parent, table, stack, at)
+            ProcessChange::Spawned { spawner, parent, table, stack, command } => {
+                let started = self.origin.unwrap_or(SystemTime::UNIX_EPOCH) + at;
+                let child = Process::new(pid, Some(parent), command.unwrap_or_default(), started, Relation::Descendant);
+                self.spawned(child, spawner, table, stack, at)
             }
+            ProcessChange::Attributed(parentage) => self.attribute(pid, *parentage, at),
+            ProcessChange::RanChild => self.update(pid, |process| {
+                process.note_spawn(at);
+                process.children_exited += 1;
+            }),
             ProcessChange::Executed { command, table } => self.executed(pid, command, table, at),
             ProcessChange::Exited(ending) => self.exited(pid, ending, at),
             ProcessChange::Reaped => self.reaped(pid, at),
@@ -62,19 +70,35 @@ impl Ledger {
         self.admit(process, found.table, at);
     }
 
-    fn spawned(&mut self, pid: Pid, spawner: Pid, parent: Pid, table: TableId, stack: Option<StackId>, at: Time) {
-        let started = self.began.unwrap_or(SystemTime::UNIX_EPOCH) + at;
-        let mut child = Process::new(pid, Some(parent), Text::default(), started, Relation::Descendant);
+    fn spawned(&mut self, mut child: Process, spawner: Pid, table: TableId, stack: Option<StackId>, at: Time) {
+        let mut spawner_command = Text::default();
         if let Some(spawner) = self.processes.get_mut(spawner) {
-            (child.command, child.descriptor_limit) = (spawner.command.clone(), spawner.descriptor_limit);
-            spawner.recent_spawns.push_back(at);
-            if spawner.recent_spawns.len() > REMEMBERED_SPAWNS {
-                spawner.recent_spawns.pop_front();
-            }
+            (spawner_command, child.descriptor_limit) = (spawner.command.clone(), spawner.descriptor_limit);
+            spawner.note_spawn(at);
+        }
+        child.has_executed = !child.command.is_empty() && child.command != spawner_command;
+        if child.command.is_empty() {
+            child.command = spawner_command.clone();
         }
         let charge = self.sites.charge(&child.subject(), stack, at);
-        child.spawn = Some(Spawn { charge, spawner, spawner_command: child.command.clone() });
+        child.spawn = Some(Spawn { charge, spawner, spawner_command });
         self.admit(child, Some(table), at);
+    }
+
+    fn attribute(&mut self, pid: Pid, Parentage { spawner, provenance, lost_parent }: Parentage, at: Time) {
+        let spawner_command = self.processes.get(spawner).map(|it| it.command.clone()).unwrap_or_default();
+        let Some(process) = self.processes.get_mut(pid) else { return };
+        if let Some(earlier) = process.spawn.take() {
+            self.sites.withdraw(earlier.charge, at);
+        }
+        if let Some(LostParent { command, signal }) = lost_parent {
+            let (at, receiver) = (provenance.since, command.clone());
+            let signal = signal.map(|(name, to_group, stack)| ReceivedSignal { at, name, to_group, stack, receiver });
+            process.orphaning = Some(Orphaning { lost_ancestors: vec![command], signal });
+        }
+        let charge = self.sites.charge(&process.subject(), provenance.stack, provenance.since);
+        let charge = Charge { is_adopted: process.orphaning.is_some(), ..charge };
+        process.spawn = Some(Spawn { charge, spawner, spawner_command });
     }
 
     fn executed(&mut self, pid: Pid, command: Text, id: TableId, at: Time) {
@@ -124,7 +148,7 @@ impl Ledger {
                 was_exhausted: process.exhausted.contains(&members[0].subject.resource()),
                 members,
                 command: process.command.clone(),
-                lived: process.spawn.as_ref().map_or(Time::ZERO, |spawn| spawn.charge.since)..at,
+                lived: process.spawn.as_ref().map_or(self.start, |spawn| spawn.charge.since)..at,
                 descriptor_limit: process.descriptor_limit,
                 crashed: matches!(&process.state, State::Zombie(_, Ending::Signal(it)) if CRASH_SIGNALS.contains(&&**it)),
             };

@@ -32,11 +32,16 @@ use tables::Tables;
 pub struct Ledger {
     pub backend: Text,
     pub has_async_stacks: bool,
-    began: Option<SystemTime>,
+    pub is_sampled: bool,
+    /// The wall clock at time zero.
+    origin: Option<SystemTime>,
+    /// When the trace began.
+    pub start: Time,
     /// The time of the latest event.
     pub now: Time,
     pub watch_limit: Option<u64>,
     pub inotify_instance_limit: Option<u64>,
+    pub spawn_ceiling: Option<u64>,
     pub gaps: Gaps,
     pub sites: Sites,
     pub processes: Processes,
@@ -48,8 +53,9 @@ impl Ledger {
     pub fn apply(&mut self, Event { at, fact }: Event) {
         self.now = self.now.max(at);
         match fact {
-            Fact::Began { backend, clock, async_stacks } => {
-                (self.backend, self.began, self.has_async_stacks) = (backend, Some(clock), async_stacks);
+            Fact::Began { backend, clock, async_stacks, is_sampled } => {
+                (self.backend, self.has_async_stacks, self.is_sampled) = (backend, async_stacks, is_sampled);
+                (self.origin, self.start) = (clock.checked_sub(at), at);
             }
             Fact::Tick => {}
             Fact::Stack(id, stack) => self.sites.define_stack(id, *stack),
@@ -58,6 +64,10 @@ impl Ledger {
             Fact::Failed(failure) => self.fail(*failure),
             Fact::WatchLimits { watches, instances } => {
                 (self.watch_limit, self.inotify_instance_limit) = (Some(watches), Some(instances));
+            }
+            Fact::SpawnCeiling(ceiling) => self.spawn_ceiling = Some(ceiling),
+            Fact::Released { resource, stack, lifetime, count } => {
+                self.sites.add_released(resource, stack, lifetime, count, at);
             }
             Fact::Gap(gap) => self.gaps.add(gap),
         }
@@ -97,6 +107,11 @@ impl Ledger {
             }
         }
         self.failures.add(failure, earlier_close, &self.sites);
+    }
+
+    /// How long the trace has run.
+    pub fn length(&self) -> Time {
+        self.now.saturating_sub(self.start)
     }
 
     /// Everything that counts as open, by site.

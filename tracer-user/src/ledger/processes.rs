@@ -8,6 +8,7 @@ use crate::event::{Ending, Pid, Relation, Resource, StackId, TableId, Text, Time
 
 /// How many of the processes that have gone are still listed.
 const REMEMBERED_EXITS: usize = 100;
+const REMEMBERED_SPAWNS: usize = 4096;
 
 #[derive(Debug)]
 pub struct Process {
@@ -106,8 +107,12 @@ impl Process {
 
     /// The program's name, without its directory or arguments.
     pub fn program(&self) -> Text {
-        let first_word = self.command.split(' ').next().unwrap_or_default();
-        first_word.rsplit('/').next().unwrap_or_default().trim_end_matches(':').into()
+        self.command.program()
+    }
+
+    pub(super) fn note_spawn(&mut self, at: Time) {
+        self.recent_spawns.insert(self.recent_spawns.partition_point(|&earlier| earlier <= at), at);
+        self.recent_spawns.drain(..self.recent_spawns.len().saturating_sub(REMEMBERED_SPAWNS));
     }
 
     pub(super) fn subject(&self) -> Subject {

@@ -10,6 +10,8 @@ use super::history::{History, Lifetimes};
 use crate::event::{Cleanup, Description, Frame, Kind, Pid, Resource, Stack, StackId, Text, Time};
 
 const MOST_HEIRS: usize = 32;
+/// With more sites than this, files without a stack are told apart only by their top directory.
+const MOST_FINE_SITES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SiteIndex(pub usize);
@@ -46,6 +48,8 @@ pub struct Site {
     pub resource: Resource,
     /// What tells this site from the others, in any run.
     pub identity: Text,
+    /// For files and watches without a stack, their kind and the directory that they share.
+    pub folder: Option<(&'static str, Text)>,
     pub stacks: Vec<SiteStack>,
     pub history: History,
     pub first_opened: Time,
@@ -59,7 +63,7 @@ pub struct Site {
     pub collected: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct SiteStack {
     /// For `Sites::stack_of`. None where the stack is not known.
     folded: Option<usize>,
@@ -92,6 +96,41 @@ pub struct Sites {
 }
 
 impl Site {
+    fn new(resource: Resource, identity: Text, at: Time) -> Self {
+        Self {
+            resource,
+            identity,
+            folder: None,
+            stacks: Vec::new(),
+            history: History::default(),
+            first_opened: at,
+            last_opened: at,
+            last_subject: None,
+            departed: None,
+            passed_on: BTreeMap::new(),
+            collected: 0,
+        }
+    }
+
+    /// One site for the directories of a tree below `root`. It has their stacks, in their order.
+    pub fn of_tree(kind: &str, root: &str, parts: &[&Self]) -> Self {
+        let (resource, at) = (parts[0].resource, parts[0].first_opened);
+        let mut site = Self::new(resource, format!("{resource:?} {kind} {root}").into(), at);
+        let mut floor = Vec::new();
+        for part in parts {
+            site.stacks.extend(part.stacks.iter().cloned());
+            floor.extend(&part.history.floor);
+            site.first_opened = site.first_opened.min(part.first_opened);
+            site.last_opened = site.last_opened.max(part.last_opened);
+            for (heir, count) in &part.passed_on {
+                *site.passed_on.entry(heir.clone()).or_default() += count;
+            }
+        }
+        floor.sort_unstable();
+        site.history = History::of_rises(floor);
+        site
+    }
+
     /// Each stack, with how many of `members` it has opened.
     pub fn open_by_stack(&self, members: &[Member]) -> impl Iterator<Item = (&SiteStack, u64)> {
         let mut open = vec![0; self.stacks.len()];
@@ -123,19 +162,27 @@ impl Subject {
         }
     }
 
-    /// Whether one could take the place of the other in a pool. A socket gets its peer only later.
+    /// Whether one could take the place of the other in a pool. A socket gets its peer, and a
+    /// process its program, only later.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.kind() == other.kind() && (self.kind() == Kind::Socket.name() || self.group() == other.group())
+        self.kind() == other.kind() && (matches!(self.kind(), "socket" | "process") || self.group() == other.group())
+    }
+
+    fn directory(&self) -> Option<&str> {
+        let path = match self {
+            Self::Descriptor(it) if matches!(it.kind, Kind::File | Kind::Directory) => &it.path,
+            Self::Watch(path) => path,
+            _ => return None,
+        };
+        Some(path.rsplit_once('/').map_or("", |(directory, _)| directory))
     }
 
     /// What tells sites apart when there is no stack.
     fn group(&self) -> Text {
-        let directory = |path: &Text| path.rsplit_once('/').map_or(&**path, |(directory, _)| directory).into();
-        match self {
-            Self::Descriptor(it) if matches!(it.kind, Kind::File | Kind::Directory) => directory(&it.path),
-            Self::Descriptor(description) => description.shared_target(),
-            Self::Watch(path) => directory(path),
-            Self::Process { .. } => Text::default(),
+        match (self, self.directory()) {
+            (Self::Descriptor(it), None) if it.kind != Kind::Terminal => it.shared_target(),
+            (Self::Process { command, .. }, _) => command.program(),
+            (_, directory) => directory.unwrap_or_default().into(),
         }
     }
 }
@@ -206,7 +253,7 @@ impl Sites {
     pub(super) fn charge_like(&mut self, other: Charge, at: Time) -> Charge {
         let site = &mut self.sites[other.site.0];
         site.stacks[other.stack].opened += 1;
-        site.last_opened = site.last_opened.max(at);
+        (site.first_opened, site.last_opened) = (site.first_opened.min(at), site.last_opened.max(at));
         site.history.rise(at);
         Charge { since: at, ..other }
     }
@@ -215,9 +262,17 @@ impl Sites {
     pub(super) fn release(&mut self, charge: Charge, at: Time) {
         let stack = &mut self.sites[charge.site.0].stacks[charge.stack];
         let lifetimes = if charge.is_adopted { &mut stack.adopted_lifetimes } else { &mut stack.lifetimes };
-        lifetimes.add(at.saturating_sub(charge.since));
+        lifetimes.add(at.saturating_sub(charge.since), 1);
         self.sites[charge.site.0].history.decline.push(at);
         self.write_off(charge, at);
+    }
+
+    pub(super) fn add_released(&mut self, resource: Resource, stack: StackId, lifetime: Time, count: u64, at: Time) {
+        let Some(folded) = self.folded_index(Some(stack)) else { return };
+        let (site, stack) = self.place_for_stack(resource, folded, at);
+        let stack = &mut self.sites[site.0].stacks[stack];
+        (stack.opened, stack.closed) = (stack.opened + count, stack.closed + count);
+        stack.lifetimes.add(lifetime, count);
     }
 
     /// The member no longer counts, though nothing shows that the program would have released it.
@@ -266,26 +321,21 @@ impl Sites {
     }
 
     fn place_without_stack(&mut self, subject: &Subject, at: Time) -> (SiteIndex, usize) {
-        let index = self.site_at(subject.resource(), &format!("{} {}", subject.kind(), subject.group()), at);
-        self.sites[index.0].stacks.resize_with(1, SiteStack::default);
+        let mut group = subject.group();
+        if subject.directory().is_some() && self.sites.len() >= MOST_FINE_SITES {
+            group = group.match_indices('/').nth(1).map_or(&*group, |(end, _)| &group[..end]).into();
+        }
+        let index = self.site_at(subject.resource(), &format!("{} {group}", subject.kind()), at);
+        let site = &mut self.sites[index.0];
+        site.stacks.resize_with(1, SiteStack::default);
+        site.folder = subject.directory().map(|_| (subject.kind(), group));
         (index, 0)
     }
 
     fn site_at(&mut self, resource: Resource, place: &str, at: Time) -> SiteIndex {
         let identity = Text::from(format!("{resource:?} {place}"));
         *self.by_identity.entry(identity.clone()).or_insert_with(|| {
-            self.sites.push(Site {
-                resource,
-                identity,
-                stacks: Vec::new(),
-                history: History::default(),
-                first_opened: at,
-                last_opened: at,
-                last_subject: None,
-                departed: None,
-                passed_on: BTreeMap::new(),
-                collected: 0,
-            });
+            self.sites.push(Site::new(resource, identity, at));
             SiteIndex(self.sites.len() - 1)
         })
     }

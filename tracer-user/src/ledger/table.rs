@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::{Charge, SiteIndex, Sites, Subject};
 use super::watches::{InstanceId, Watches};
-use crate::event::{Cleanup, Description, Fd, Kind, Pid, StackId, TableListing, Text, Time};
+use crate::event::{Cleanup, Description, Fd, Kind, Pid, Provenance, StackId, TableListing, Text, Time};
 
 /// Standard input, output and error are meant to be passed on.
 const FIRST_PRIVATE_FD: Fd = 3;
@@ -39,7 +39,8 @@ pub struct Entry {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Origin {
-    OlderThanTrace,
+    /// With its stack, where the target has noted that.
+    OlderThanTrace(Option<StackId>),
     Opened(Charge),
     /// A copy that counts for no site. `site` opened the original, unless that is older than the trace.
     Inherited {
@@ -51,6 +52,7 @@ pub enum Origin {
 #[derive(Clone, Copy, Debug)]
 pub struct Close {
     at: Time,
+    was_open: bool,
     pub stack: Option<StackId>,
 }
 
@@ -64,7 +66,7 @@ pub(super) struct Books<'a> {
 impl Origin {
     pub fn site(self) -> Option<SiteIndex> {
         match self {
-            Self::OlderThanTrace => None,
+            Self::OlderThanTrace(_) => None,
             Self::Opened(charge) => Some(charge.site),
             Self::Inherited { site, .. } => site,
         }
@@ -81,7 +83,7 @@ impl Entry {
 impl Table {
     /// The close that left `fd` free, if it was seen.
     pub(super) fn last_close(&self, fd: Fd) -> Option<Close> {
-        self.last_closes.get(&fd).copied().filter(|_| !self.entries.contains_key(&fd))
+        self.last_closes.get(&fd).copied().filter(|close| close.was_open && !self.entries.contains_key(&fd))
     }
 
     /// Keeps the table as it is, unless another process goes on using it.
@@ -103,6 +105,13 @@ impl Table {
         self.entries.insert(fd, Entry { description, origin, instance });
     }
 
+    /// What the child has done to `fd` since it started comes first.
+    pub(super) fn inherit(&mut self, fd: Fd, description: Arc<Description>, origin: Origin, books: &mut Books<'_>) {
+        if !self.entries.contains_key(&fd) && !self.has_changed(fd, Time::ZERO) {
+            self.insert(fd, description, origin, books);
+        }
+    }
+
     pub(super) fn open(
         &mut self,
         fd: Fd,
@@ -113,13 +122,14 @@ impl Table {
     ) {
         let original = copy_of.and_then(|fd| self.entries.get(&fd)).filter(|it| it.description.may_be(&description));
         let instance = original.and_then(|original| original.instance);
-        // A socket's original knows the addresses that it was given.
         let description = match original {
+            Some(original) if description.is_provisional => original.description.clone(),
+            // A socket's original knows the addresses that it was given.
             Some(original) if description.socket.is_some() => Arc::new(original.description.refreshed(&description)),
             _ => description,
         };
         books.watches.share(instance);
-        if copy_of.is_none() && self.entries.get(&fd).is_some_and(|it| matches!(it.origin, Origin::OlderThanTrace)) {
+        if copy_of.is_none() && self.entries.get(&fd).is_some_and(|it| matches!(it.origin, Origin::OlderThanTrace(_))) {
             // The listing at the attach saw this very descriptor.
             books.watches.unshare(self.entries.remove(&fd).and_then(|entry| entry.instance), books.sites, books.at);
         }
@@ -141,6 +151,26 @@ impl Table {
         }
     }
 
+    pub(super) fn attribute(&mut self, fd: Fd, provenance: Provenance, books: &mut Books<'_>) {
+        let is_settled = !self.has_changed(fd, books.at + Time::from_nanos(1));
+        let Some(entry) = self.entries.get_mut(&fd).filter(|_| is_settled) else { return };
+        if let Origin::Opened(earlier) = entry.origin {
+            books.sites.withdraw(earlier, books.at);
+        }
+        let subject = Subject::Descriptor(entry.description.clone());
+        entry.origin = Origin::Opened(books.sites.charge(&subject, provenance.stack, provenance.since));
+    }
+
+    pub(super) fn annotate(&mut self, fd: Fd, stack: StackId) {
+        if let Some(Entry { origin: Origin::OlderThanTrace(known), .. }) = self.entries.get_mut(&fd) {
+            *known = Some(stack);
+        }
+    }
+
+    fn has_changed(&self, fd: Fd, since: Time) -> bool {
+        self.last_closes.get(&fd).is_some_and(|close| close.at >= since)
+    }
+
     pub(super) fn close_range(&mut self, first: Fd, last: Fd, stack: Option<StackId>, books: &mut Books<'_>) {
         if first == last {
             return self.close(first, stack, books);
@@ -150,14 +180,16 @@ impl Table {
     }
 
     fn close(&mut self, fd: Fd, stack: Option<StackId>, books: &mut Books<'_>) {
-        self.last_closes.insert(fd, Close { at: books.at, stack });
+        let close = self.last_closes.entry(fd).or_insert(Close { at: books.at, was_open: false, stack: None });
+        close.at = books.at;
         let Some(entry) = self.entries.remove(&fd) else { return };
+        (close.was_open, close.stack) = (true, stack);
         match entry.origin {
             Origin::Opened(charge) if books.sites.cleanup(stack) == Some(Cleanup::Collector) => {
                 books.sites.collect(charge, books.at);
             }
             Origin::Opened(charge) => books.sites.release(charge, books.at),
-            Origin::OlderThanTrace => {
+            Origin::OlderThanTrace(_) => {
                 self.older_released.push((entry.description.kind.name(), books.at));
             }
             Origin::Inherited { .. } => {}
@@ -204,27 +236,28 @@ impl Table {
         if self.is_frozen || self.reshaped >= listing.since {
             return 0;
         }
-        let listed: FxHashMap<Fd, &Arc<Description>> = listing.descriptors.iter().map(|(fd, it)| (*fd, it)).collect();
+        let listed = &listing.descriptors;
         let unsettled: FxHashSet<Fd> = listing.unsettled.iter().copied().collect();
         let all: BTreeSet<Fd> = self.entries.keys().chain(listed.keys()).copied().collect();
         let mut corrected = 0;
         for fd in all.into_iter().filter(|fd| !unsettled.contains(fd)) {
             let (entry, real) = (self.entries.get(&fd), listed.get(&fd));
             if let (Some(entry), Some(real)) = (entry, real)
-                && is_same_file(&entry.description, real)
+                && entry.description.is_same_file(real)
+                && !(entry.description.is_provisional && self.has_changed(fd, listing.since))
             {
                 self.describe(fd, real, books);
                 continue;
             }
-            if self.last_closes.get(&fd).is_some_and(|close| close.at >= listing.since) {
+            if self.has_changed(fd, listing.since) {
                 continue;
             }
             corrected += 1;
             if let Some(entry) = self.entries.remove(&fd) {
                 write_off(&entry, books);
             }
-            if let Some(&real) = real {
-                self.open(fd, real.clone(), None, None, books);
+            if let Some(real) = real {
+                self.open(fd, Arc::clone(real), None, None, books);
             }
         }
         corrected
@@ -236,11 +269,4 @@ fn write_off(entry: &Entry, books: &mut Books<'_>) {
         books.sites.write_off(charge, books.at);
     }
     books.watches.unshare(entry.instance, books.sites, books.at);
-}
-
-/// Some filesystems give `stat` another inode number than the kernel's own, and a file can be renamed.
-fn is_same_file(ours: &Description, listed: &Description) -> bool {
-    let has_same_name = !ours.path.is_empty() && ours.path == listed.path;
-    let has_same_inode = ours.inode.zip(listed.inode).is_none_or(|(ours, listed)| ours == listed);
-    ours.may_be(listed) && (has_same_inode || has_same_name)
 }

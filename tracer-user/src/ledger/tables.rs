@@ -36,6 +36,13 @@ impl Tables {
             self.tables.insert(id, copy.unwrap_or_default());
             return 0;
         }
+        let original = match &change {
+            TableChange::Copied { fd, description, from: Some(from) } => {
+                let entry = self.tables.get(from).and_then(|parent| parent.entries.get(fd));
+                entry.filter(|entry| entry.description.is_same_file(description)).map(|entry| entry.origin)
+            }
+            _ => None,
+        };
         let Some(table) = self.tables.get_mut(&id).filter(|table| !table.is_frozen) else { return 0 };
         let is_shutting_down = table.shutdown.is_some_and(|began| at < began + LONGEST_SHUTDOWN);
         if is_shutting_down && !matches!(change, TableChange::Described { .. } | TableChange::Dropped) {
@@ -45,12 +52,19 @@ impl Tables {
         match change {
             TableChange::Found { fd, description } => {
                 table.count_at_start += 1;
-                table.insert(fd, description, Origin::OlderThanTrace, books);
+                table.insert(fd, description, Origin::OlderThanTrace(None), books);
             }
             TableChange::Opened { fd, description, copy_of, stack } => {
                 table.open(fd, description, copy_of, stack, books)
             }
             TableChange::Described { fd, description } => table.describe(fd, &description, books),
+            TableChange::Attributed { fd, provenance } => table.attribute(fd, provenance, books),
+            TableChange::Annotated { fd, stack } => table.annotate(fd, stack),
+            TableChange::Copied { fd, description, .. } => {
+                let origin =
+                    Origin::Inherited { site: original.and_then(Origin::site), is_unasked: original.is_some() };
+                table.inherit(fd, description, origin, books);
+            }
             TableChange::Closed { first, last, stack } => table.close_range(first, last, stack, books),
             TableChange::Narrowed { open } => table.narrow(&open, books),
             TableChange::Listed(listing) => return table.reconcile(&listing, books),
@@ -59,6 +73,12 @@ impl Tables {
             TableChange::WatchAdded { fd, number, path, stack } => {
                 if let Some(instance) = instance(table, fd) {
                     books.watches.add(instance, number, path, stack, books.sites, at);
+                }
+            }
+            TableChange::WatchAttributed { fd, number, path, provenance } => {
+                if let Some(instance) = instance(table, fd) {
+                    books.watches.withdraw(instance, number, books.sites, at);
+                    books.watches.add(instance, number, path, provenance.stack, books.sites, provenance.since);
                 }
             }
             TableChange::WatchRemoved { fd, number, .. } => {
@@ -135,7 +155,7 @@ impl Tables {
 
     /// How many of the table's watches are older than the trace.
     pub fn older_watches(&self, table: &Table) -> usize {
-        let older = table.entries.values().filter(|entry| matches!(entry.origin, Origin::OlderThanTrace));
+        let older = table.entries.values().filter(|entry| matches!(entry.origin, Origin::OlderThanTrace(_)));
         older.filter_map(|entry| entry.instance).map(|instance| self.watches.older_count(instance)).sum()
     }
 }

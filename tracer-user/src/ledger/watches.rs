@@ -77,6 +77,13 @@ impl Watches {
             .or_insert_with(|| Some(Watch { charge: sites.charge(&Subject::Watch(path.clone()), stack, at), path }));
     }
 
+    /// Takes the watch out, as if it had never been added.
+    pub fn withdraw(&mut self, id: InstanceId, number: i32, sites: &mut Sites, at: Time) {
+        if let Some(Some(watch)) = self.instance(Some(id)).and_then(|instance| instance.watches.remove(&number)) {
+            sites.withdraw(watch.charge, at);
+        }
+    }
+
     /// Returns whether the watch was older than the trace.
     pub fn remove(&mut self, id: InstanceId, number: i32, sites: &mut Sites, at: Time) -> bool {
         match self.instance(Some(id)).and_then(|instance| instance.watches.remove(&number)) {

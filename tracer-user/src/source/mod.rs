@@ -1,7 +1,46 @@
 //! Where events come from.
 
+mod backends;
+mod census;
 mod clock;
+mod dtrace;
+#[cfg(target_os = "linux")]
 mod ebpf;
+#[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(target_os = "macos", test))]
+mod macos;
+mod observer;
+mod orphans;
+mod output;
+mod poll;
+pub mod preload;
+mod roster;
+#[cfg(test)]
+mod scripted;
+mod sockets;
+mod system;
 
-pub use ebpf::{EbpfSource, Options};
+use std::process::{Child, Command};
+use std::time::Instant;
+
+use anyhow::Result;
+
+pub use backends::{Backend, Options};
+#[cfg(target_os = "linux")]
+pub use linux::system as this_system;
+#[cfg(target_os = "macos")]
+pub use macos::system as this_system;
+pub use system::{Listing, System};
+
+use crate::event::Event;
+
+/// A trace that has begun. One without targets is waiting for `launch`.
+pub trait Source {
+    /// Starts `command`, and traces it.
+    fn launch(&mut self, command: &mut Command) -> std::io::Result<Child>;
+
+    /// Waits a moment, and passes on what has happened. Returns false once the trace has ended,
+    /// which is when the targets have exited, or at the time that `requested_end` gives.
+    fn step(&mut self, requested_end: &dyn Fn() -> Option<Instant>, sink: &mut dyn FnMut(Event)) -> Result<bool>;
+}

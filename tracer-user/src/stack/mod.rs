@@ -5,17 +5,35 @@
 
 mod excerpt;
 mod filesystem;
+mod identity;
+mod script;
+mod symbols;
+
+pub use filesystem::Filesystem;
+pub use identity::Identity;
+pub use script::{Application, DiskScripts, Invocation, Place, ScriptResolver};
+pub use symbols::{ImageCache, ProcessCode, Region};
+
+// These read what the eBPF probes capture.
+#[cfg(target_os = "linux")]
 mod memory;
+#[cfg(target_os = "linux")]
 mod memory_hold;
+#[cfg(target_os = "linux")]
 mod native;
+#[cfg(target_os = "linux")]
 mod resolver;
+#[cfg(target_os = "linux")]
 mod runtime;
+#[cfg(target_os = "linux")]
 mod walker;
 
-pub use filesystem::{Filesystem, Identity};
-pub use memory::Memory;
-pub use memory_hold::MemoryHold;
-pub use native::{AddressSpace, Module, Registers, StackCopy};
-pub use resolver::StackResolver;
-pub use runtime::{Hook, Invocation, Runtime, RuntimeKind, task_counters};
-pub use walker::{StackWalker, UnresolvedStack};
+#[cfg(target_os = "linux")]
+pub use {
+    memory::Memory,
+    memory_hold::MemoryHold,
+    native::{AddressSpace, Module, Registers, StackCopy},
+    resolver::StackResolver,
+    runtime::{Hook, Runtime, RuntimeKind, task_counters},
+    walker::{StackWalker, UnresolvedStack},
+};

@@ -2,7 +2,8 @@
 
 use super::excerpt::Excerpts;
 use super::native::{NativeFrame, Symbolizer};
-use super::runtime::{Program, ScriptResolver};
+use super::runtime::Program;
+use super::script::ScriptResolver;
 use super::walker::{UnresolvedFrame, UnresolvedStack};
 use crate::event::{Excerpt, Frame, Stack, Text};
 
@@ -26,7 +27,7 @@ impl StackResolver {
         }
         if let (Some(listener), Some(program)) = (&unresolved.listener, &unresolved.program) {
             // Nothing shows that it made the call.
-            stack.listener = Some(Frame { approximate: true, ..self.scripts.resolve(listener, program).0 });
+            stack.listener = Some(Frame { approximate: true, ..listener.resolve(&mut self.scripts, program).0 });
         }
         stack
     }
@@ -44,9 +45,9 @@ impl StackResolver {
         for frame in &part.frames {
             match (frame, &part.program) {
                 (UnresolvedFrame::Script(frame), Some(program)) => {
-                    let (frame, excerpt) = self.scripts.resolve(frame, program);
+                    let (frame, excerpt) = frame.resolve(&mut self.scripts, program);
                     is_innermost = false;
-                    push(stack, frame, |_| excerpt);
+                    stack.push(frame, |_| excerpt);
                 }
                 (UnresolvedFrame::Script(_), None) => {}
                 (UnresolvedFrame::Native(native), program) => {
@@ -57,7 +58,7 @@ impl StackResolver {
                         // The engine's frames around a script's differ with how that was compiled.
                         let is_glue = |program: &Program| frame.runtime && (!is_innermost || program.is_glue(&frame));
                         if !(has_scripts && program.as_deref().is_some_and(is_glue)) {
-                            push(stack, frame, |frame| self.excerpt(frame, native, part));
+                            stack.push(frame, |frame| self.excerpt(frame, native, part));
                         }
                     }
                 }
@@ -72,8 +73,10 @@ impl StackResolver {
         if let (Some(program), Some(module)) = (program, &native.module) {
             for frame in &mut frames {
                 frame.runtime |= program.is_own(module);
-                frame.package =
-                    self.scripts.package_of(&module.path.to_string_lossy(), program).filter(|_| !frame.runtime);
+                frame.package = self
+                    .scripts
+                    .package_of(&module.path.to_string_lossy(), &program.application)
+                    .filter(|_| !frame.runtime);
             }
         }
         frames
@@ -83,12 +86,4 @@ impl StackResolver {
         let file = native.module.as_ref()?.file()?;
         self.excerpts.read(frame, &file.filesystem, stack.identity, file.modified())
     }
-}
-
-/// Asks for the excerpt only if this is the frame to blame.
-fn push(stack: &mut Stack, frame: Frame, excerpt: impl FnOnce(&Frame) -> Option<Excerpt>) {
-    if !frame.runtime && stack.frames.iter().all(|inner| inner.runtime) {
-        stack.excerpt = excerpt(&frame);
-    }
-    stack.frames.push(frame);
 }

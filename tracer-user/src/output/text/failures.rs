@@ -41,6 +41,7 @@ pub fn write_others(page: &mut Page<'_>, report: &Report) {
 
 fn write(page: &mut Page<'_>, failure: &Failure) {
     let meaning = match &*failure.errno {
+        "EBADF" if &*failure.call == "spawn" => ": a descriptor's number is too high to pass on",
         "EBADF" if failure.serious => ": closed twice",
         "EMFILE" => ": too many open files",
         "ENFILE" => ": too many open files in the whole system",

@@ -56,7 +56,7 @@ pub fn write(page: &mut Page<'_>, report: &Report) {
 
 fn distance(forecast: &Forecast, whose: &str) -> String {
     let noun = match forecast.limit_of {
-        LimitOf::Descriptors => "descriptor",
+        LimitOf::Descriptors | LimitOf::SpawnCeiling => "descriptor",
         LimitOf::InotifyWatches => "inotify watch",
         LimitOf::InotifyInstances => "inotify instance",
     };
@@ -69,5 +69,6 @@ fn distance(forecast: &Forecast, whose: &str) -> String {
         (_, Some(time)) => format!("is about {} away at this rate", span(time)),
         _ => format!("is {} away", number(forecast.limit.saturating_sub(forecast.used))),
     };
-    format!("The limit of {}{whose} {distance}.", counted(forecast.limit, noun))
+    let meaning = if forecast.limit_of == LimitOf::SpawnCeiling { ", beyond which spawn fails," } else { "" };
+    format!("The limit of {}{whose}{meaning} {distance}.", counted(forecast.limit, noun))
 }

@@ -8,7 +8,7 @@ mod site;
 
 pub use page::Style;
 
-use crate::analysis::report::{Process, ProcessState, Report, Site};
+use crate::analysis::report::{Counts, Process, ProcessState, Report, Site};
 use crate::analysis::words::{counted, number};
 use crate::event::Resource;
 use page::Page;
@@ -46,14 +46,15 @@ pub fn render(report: &Report, style: &Style) -> String {
 }
 
 fn write_all_clear(page: &mut Page<'_>, report: &Report) {
-    let total = |resource, count: fn(&Site) -> u64| {
-        report.sites.iter().filter(|site| site.resource == resource).map(count).sum::<u64>()
-    };
     let nouns = [(Resource::Descriptor, "descriptor"), (Resource::Watch, "watch"), (Resource::Process, "process")];
     let clauses = nouns.into_iter().filter_map(|(resource, noun)| {
         let (began, ended) = site::verbs(resource);
-        let (opened, closed) = (total(resource, |site| site.opened), total(resource, |site| site.closed));
-        (opened > 0).then(|| format!("{} {began} and {} {ended}", counted(opened, noun), number(closed)))
+        let sites = report.sites.iter().filter(|site| site.resource == resource);
+        let total = sites.map(|site| site.counts).reduce(Counts::plus)?;
+        Some(match total.opened.zip(total.closed) {
+            Some((opened, closed)) => format!("{} {began} and {} {ended}", counted(opened, noun), number(closed)),
+            None => format!("{} left", counted(total.open, &format!("new {noun}"))),
+        })
     });
     page.paragraph();
     match clauses.collect::<Vec<_>>().join(", ") {
@@ -61,6 +62,7 @@ fn write_all_clear(page: &mut Page<'_>, report: &Report) {
             page.labelled("No alarm,", &format!("but see below: {activity}."));
         }
         activity if !activity.is_empty() => page.labelled("No leak found:", &format!("{activity}.")),
+        _ if &*report.backend == "poll" => page.labelled("No leak found:", "nothing new is open."),
         _ => page.labelled("No leak found,", "but nothing was opened either. Reproduce the bug while fdtrace runs."),
     }
 }
@@ -77,6 +79,11 @@ fn write_older(page: &mut Page<'_>, report: &Report) {
         page.labelled("OLDER", &format!(" {amount}{watches} in {name} predate the trace, so no line is known"));
         page.line(&format!("  {}", holdings::kinds(&older.holdings)));
         holdings::write(page, &older.holdings);
+        for descriptor in process.descriptors.iter().filter(|_| page.style.all) {
+            if let Some(frame) = &descriptor.frame {
+                page.line(&format!("  The hook knows {}: {}", page.path(&descriptor.target), page.frame(frame)));
+            }
+        }
     }
     for family in report.older_families.iter().take(page.most(OLDER_IN_FULL)) {
         page.paragraph();

@@ -3,7 +3,7 @@
 use super::headline::{command, name};
 use super::holdings;
 use super::page::Page;
-use crate::analysis::report::{Condition, Family, Growth, MissedSignal, Report, Site, Verdict};
+use crate::analysis::report::{Condition, Counts, Family, Growth, MissedSignal, Report, Site, Verdict};
 use crate::analysis::words::{counted, number, size};
 use crate::event::{Inference, Resource};
 
@@ -35,12 +35,12 @@ fn label(site: &Site) -> &'static str {
 
 pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
     page.paragraph();
-    let chart = if site.open > 0 { sparkline(&site.timeline) } else { String::new() };
+    let chart = if site.counts.open > 0 { sparkline(&site.timeline) } else { String::new() };
     let width = TITLE_WIDTH - label(site).len();
     page.labelled(label(site), &format!(" {:width$} {chart}", title(site)));
     page.blame(site.frame.as_ref(), site.source.as_ref());
     if site.caller_hidden {
-        page.line("  Its caller is hidden: see the warning about --async-stacks.");
+        page.line("  Its caller is hidden: see the warning below.");
     }
     match site.application_frame.as_ref().filter(|_| site.application_is_listener) {
         Some(listener) => page.line(&format!("  nearest code of yours: {}", page.frame(listener))),
@@ -92,15 +92,15 @@ pub fn write_briefly(page: &mut Page<'_>, site: &Site) {
 fn title(site: &Site) -> String {
     let amount = match &site.families[..] {
         _ if site.closed_by_collector > 0 && !site.alarm => counted(site.closed_by_collector, "descriptor"),
-        _ if site.open == 0 => {
+        _ if site.counts.open == 0 => {
             let (began, ended) = verbs(site.resource);
-            format!("{} {began}, all {ended}", number(site.opened))
+            site.counts.opened.map_or(format!("all {ended}"), |it| format!("{} {began}, all {ended}", number(it)))
         }
         [] => holdings::kinds(&site.holdings),
         [first, ..] => {
             let is_alike = site.families.iter().all(|family| family.condition == first.condition);
             let resident_bytes = site.families.iter().map(|family| family.resident_bytes).sum();
-            processes(site.open, is_alike.then_some(first.condition), resident_bytes)
+            processes(site.counts.open, is_alike.then_some(first.condition), resident_bytes)
         }
     };
     site.growth.and_then(rate).map_or(amount.clone(), |rate| format!("{amount}, {rate}"))
@@ -135,14 +135,22 @@ fn sparkline(counts: &[u64]) -> String {
     counts.iter().map(|&count| BARS[(count * 7).div_ceil(peak) as usize]).collect()
 }
 
+/// Each number takes up `digits` places.
+fn tally(resource: Resource, counts: Counts, digits: usize) -> String {
+    let (began, ended) = verbs(resource);
+    match counts.opened.zip(counts.closed) {
+        Some((opened, closed)) => format!("{:>digits$} {began}, {:>digits$} {ended}", number(opened), number(closed)),
+        None => format!("{:>digits$} left", number(counts.open)),
+    }
+}
+
 fn write_callers(page: &mut Page<'_>, site: &Site) {
-    let (began, ended) = verbs(site.resource);
     if let [only] = &site.callers[..] {
         for frame in only.frames.iter().take(CALLERS) {
             page.line(&format!("  via {}", page.frame(frame)));
         }
-        if only.closed > 0 && only.open > 0 {
-            page.line(&format!("  {} {began}, {} {ended}", number(only.opened), number(only.closed)));
+        if only.counts.closed > Some(0) && only.counts.open > 0 {
+            page.line(&format!("  {}", tally(site.resource, only.counts, 0)));
         }
         return;
     }
@@ -150,10 +158,9 @@ fn write_callers(page: &mut Page<'_>, site: &Site) {
     let names: Vec<String> =
         shown.iter().map(|it| it.frames.first().map_or("the runtime".into(), |it| page.frame(it))).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-    let digits = number(shown.iter().map(|caller| caller.opened).max().unwrap_or(0)).len();
+    let digits = number(shown.iter().map(|it| it.counts.opened.unwrap_or(it.counts.open)).max().unwrap_or(0)).len();
     for (caller, name) in shown.iter().zip(names) {
-        let (opened, closed) = (number(caller.opened), number(caller.closed));
-        page.line(&format!("  via {name:width$}   {opened:>digits$} {began}, {closed:>digits$} {ended}"));
+        page.line(&format!("  via {name:width$}   {}", tally(site.resource, caller.counts, digits)));
     }
     if site.callers.len() > shown.len() {
         page.line(&format!("  and {}", counted(site.callers.len() - shown.len(), "more caller")));
@@ -162,7 +169,8 @@ fn write_callers(page: &mut Page<'_>, site: &Site) {
 
 fn write_stacks(page: &mut Page<'_>, site: &Site) {
     for stack in site.stacks.iter().filter(|stack| !stack.frames.is_empty()) {
-        page.line(&format!("  Stack with {} open of {}:", number(stack.open), number(stack.opened)));
+        let of = stack.counts.opened.map(|opened| format!(" of {}", number(opened))).unwrap_or_default();
+        page.line(&format!("  Stack with {} open{of}:", number(stack.counts.open)));
         for frame in &stack.frames {
             page.line(&format!("    {}", page.frame(frame)));
         }

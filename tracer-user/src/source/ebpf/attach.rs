@@ -9,8 +9,11 @@ use fdtrace_ebpf::settings::{PROCESS_LIMIT, standing};
 use super::probes::Probes;
 use super::translate::Translator;
 use crate::event::{Fact, Gap, Kind, Pid, ProcessChange, Relation, TableChange, TableId, Text};
+use crate::source::census::Census;
 use crate::source::linux::sockets::SocketTables;
-use crate::source::linux::{descriptors, orphans, process};
+use crate::source::linux::{descriptors, process};
+use crate::source::orphans::Lineages;
+use crate::source::system::{Listing, System};
 
 /// A table, and a thread through which to read it.
 pub struct EnrolledTable {
@@ -21,6 +24,7 @@ pub struct EnrolledTable {
 
 /// Enrols the targets and their descendants, parents first.
 pub fn enrol(
+    system: &dyn System,
     targets: &[Pid],
     probes: &mut Probes,
     translator: &mut Translator,
@@ -41,11 +45,11 @@ pub fn enrol(
         let parent = process::stat(pid).map(|stat| stat.ppid as Pid);
         let own_tables = tables.len();
         let table = (!is_zombie).then(|| enrol_tables(pid, thread.unwrap_or(pid), parent, translator, &mut tables));
-        let found = process::found(pid, relation, table);
+        let found = system.status(pid).map(|status| system.found(pid, &status, relation, table));
         ensure!(!is_target || (found.is_some() && !is_zombie), "process {pid} has just exited: start it again");
 
         facts.extend(found.map(|found| Fact::Process(pid, ProcessChange::Found(Box::new(found)))));
-        facts.extend(process::observe(pid).into_iter().map(|change| Fact::Process(pid, change)));
+        facts.extend(system.observe(pid).into_iter().map(|change| Fact::Process(pid, change)));
         for private in tables[own_tables..].iter().filter(|it| Some(it.id) != table) {
             let change = TableChange::Unshared { from: private.id, pid, is_main: false, leaves_old: false };
             facts.push(Fact::Table(private.id, change));
@@ -88,7 +92,7 @@ fn enrol_tables(
 pub fn list_tables(tables: &[EnrolledTable], facts: &mut Vec<Fact>) {
     let mut sockets = SocketTables::default();
     for &EnrolledTable { id, pid, thread } in tables {
-        let Some(listed) = descriptors::list(thread, &mut sockets) else {
+        let Ok(listed) = descriptors::list(thread, &Listing::new(), &mut sockets) else {
             if process::live_thread(pid).is_some() {
                 let note = format!("What process {pid} held before the trace could not be read from /proc.");
                 facts.push(Fact::Gap(Gap::Other(Text::from(note))));
@@ -99,20 +103,22 @@ pub fn list_tables(tables: &[EnrolledTable], facts: &mut Vec<Fact>) {
             let watches = (description.kind == Kind::Inotify).then(|| descriptors::watches(thread, fd)).flatten();
             facts.push(Fact::Table(id, TableChange::Found { fd, description }));
             facts.extend(
-                watches.into_iter().flatten().map(|number| Fact::Table(id, TableChange::WatchFound { fd, number })),
+                watches
+                    .into_iter()
+                    .flatten()
+                    .map(|it| Fact::Table(id, TableChange::WatchFound { fd, number: it.number })),
             );
         }
     }
 }
 
-pub fn list_orphans(targets: &[Pid], facts: &mut Vec<Fact>) {
+pub fn list_orphans(system: &dyn System, targets: &[Pid], facts: &mut Vec<Fact>) {
     if targets.is_empty() {
         return;
     }
     let enrolled = facts.iter().filter_map(|fact| if let Fact::Process(pid, _) = fact { Some(*pid) } else { None });
-    let enrolled: std::collections::BTreeSet<Pid> = enrolled.collect();
-    for (pid, evidence) in orphans::infer(targets).into_iter().filter(|(pid, _)| !enrolled.contains(pid)) {
-        let found = process::found(pid, Relation::InferredOrphan(evidence), None);
-        facts.extend(found.map(|found| Fact::Process(pid, ProcessChange::Found(Box::new(found)))));
+    let (enrolled, census): (Vec<Pid>, _) = (enrolled.collect(), Census::take(system));
+    for stray in Lineages::new(system, &census, targets).strays(system, &census, &enrolled) {
+        facts.extend(stray.evidence.map(|evidence| stray.found(system, evidence)));
     }
 }

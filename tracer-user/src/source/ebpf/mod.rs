@@ -8,42 +8,34 @@ mod captures;
 mod decode;
 mod hooks;
 mod kernel_layout;
-mod observer;
 mod preflight;
 mod probes;
 mod reader;
-mod roster;
 mod runtimes;
 mod stacks;
+mod stamps;
 mod syscalls;
 mod table_ids;
 mod translate;
 
 use std::process::{Child, Command};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fdtrace_ebpf::settings::standing;
 
 use super::clock::Clock;
-use super::linux::{descriptors, process};
+use super::linux::process;
+use super::observer::Observer;
+use super::{Options, Source, System};
 use crate::event::{Event, Fact, Gap, Pid, Text, Time};
 use crate::stack::StackResolver;
-use observer::Observer;
 use probes::Probes;
 use reader::{Item, Reader};
 use stacks::Stacks;
+use stamps::Stamps;
 use translate::Translator;
-
-/// What the children of a target that has exited are given to follow it.
-const GRACE: Duration = Duration::from_millis(200);
-
-pub struct Options {
-    /// A power of two.
-    pub ring_bytes: u32,
-    pub async_stacks: bool,
-    pub verbose: bool,
-}
 
 pub struct EbpfSource {
     probes: Probes,
@@ -53,54 +45,48 @@ pub struct EbpfSource {
     observer: Observer,
     /// What was there at the attach, to go before all else.
     opening: Vec<Event>,
-    targets: Vec<Pid>,
     end: Option<Time>,
 }
 
 impl EbpfSource {
-    /// Traces these processes and their descendants. With none, `launch` follows.
-    pub fn attach(ids: &[Pid], options: &Options) -> Result<Self> {
-        preflight::check_proc()?;
-        let mut targets = ids.iter().map(|&id| process::resolve_target(id)).collect::<Result<Vec<_>>>()?;
-        targets.sort_unstable();
-        targets.dedup();
-        preflight::check_kernel()?;
+    /// Why the probes cannot trace `targets`, as far as that shows without loading them.
+    pub fn check(targets: &[Pid]) -> Result<()> {
+        if let Some(pid) = targets.iter().find(|&&pid| process::live_thread(pid).is_some_and(process::is_32_bit)) {
+            bail!("process {pid} is a 32-bit program, which the probes cannot trace: run a 64-bit build of it");
+        }
+        preflight::check_kernel()
+    }
+
+    pub fn attach(system: Arc<dyn System>, targets: &[Pid], options: &Options) -> Result<Self> {
         let (mut probes, outlets, mut runtimes) = Probes::load(options)?;
         runtimes.holds_memory = targets.is_empty();
 
-        let clock = Clock::start()?;
-        let mut facts =
-            vec![Fact::Began { backend: "ebpf".into(), clock: SystemTime::now(), async_stacks: options.async_stacks }];
-        facts
-            .extend(descriptors::inotify_limits().map(|(watches, instances)| Fact::WatchLimits { watches, instances }));
-        let mut translator = Translator::new(clock, Stacks::new(runtimes));
-        let enrolled = attach::enrol(&targets, &mut probes, &mut translator, &mut facts)?;
+        let (began, async_stacks) = (SystemTime::now(), options.async_stacks);
+        let clock = Clock::since(began);
+        let mut facts = vec![Fact::Began { backend: "ebpf".into(), clock: began, async_stacks, is_sampled: false }];
+        facts.extend(system.limits());
+        let mut translator = Translator::new(system.clone(), Stamps::on(clock)?, Stacks::new(runtimes));
+        let enrolled = attach::enrol(&*system, targets, &mut probes, &mut translator, &mut facts)?;
         let reader = Reader::start(outlets, translator, clock)?;
         attach::list_tables(&enrolled, &mut facts);
-        attach::list_orphans(&targets, &mut facts);
+        attach::list_orphans(&*system, targets, &mut facts);
         probes.hooks.settle();
 
         let opening = facts.into_iter().map(|fact| Event { at: Time::ZERO, fact }).collect();
-        let (resolver, observer) = (StackResolver::default(), Observer::new(clock));
-        Ok(Self { probes, reader, clock, resolver, observer, opening, targets, end: None })
+        let (resolver, observer) = (StackResolver::default(), Observer::new(system, clock));
+        Ok(Self { probes, reader, clock, resolver, observer, opening, end: None })
     }
+}
 
-    /// The pids that were attached to, with a thread's id replaced by its process's.
-    pub fn targets(&self) -> &[Pid] {
-        &self.targets
-    }
-
-    /// Starts `command`, traced from its first call.
-    pub fn launch(&mut self, command: &mut Command) -> std::io::Result<Child> {
+impl Source for EbpfSource {
+    fn launch(&mut self, command: &mut Command) -> std::io::Result<Child> {
         self.probes.enrol(std::process::id(), standing::LAUNCHER).map_err(std::io::Error::other)?;
         let child = command.spawn();
         self.probes.dismiss(std::process::id());
         child
     }
 
-    /// Waits a moment, and passes on what has happened. Returns false once the trace has ended,
-    /// which is when the targets have exited, or at the time that `requested_end` gives.
-    pub fn step(&mut self, requested_end: impl Fn() -> Option<Instant>, sink: &mut impl FnMut(Event)) -> Result<bool> {
+    fn step(&mut self, requested_end: &dyn Fn() -> Option<Instant>, sink: &mut dyn FnMut(Event)) -> Result<bool> {
         for event in std::mem::take(&mut self.opening) {
             self.observer.pass(event, sink);
         }
@@ -120,10 +106,7 @@ impl EbpfSource {
             }
         }
         self.observer.release(batch.through, self.end, sink);
-        if let Some(exit) = self.observer.roster.when_targets_exited() {
-            let grace = if self.observer.roster.running().next().is_some() { GRACE } else { Duration::ZERO };
-            self.end = Some(self.end.map_or(exit + grace, |end| end.min(exit + grace)));
-        }
+        self.end = self.observer.roster.end(self.end);
         let Some(end) = self.end.filter(|&end| end <= self.clock.now()) else {
             self.observer.look_if_due();
             sink(Event { at: batch.through, fact: Fact::Tick });

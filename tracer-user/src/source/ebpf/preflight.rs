@@ -1,6 +1,5 @@
 //! Says why the probes cannot run here, before the kernel says it less clearly.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -11,15 +10,6 @@ const OLDEST_KERNEL: (u32, u32) = (5, 17);
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
-
-/// Pids from the probes have to mean the same in `/proc`.
-pub fn check_proc() -> Result<()> {
-    ensure!(
-        fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&std::process::id().to_string())),
-        "/proc does not show this pid namespace: mount it with `mount -t proc proc /proc`"
-    );
-    Ok(())
-}
 
 pub fn check_kernel() -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "the probes support only x86-64: run the program on such a machine");

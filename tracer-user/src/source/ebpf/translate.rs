@@ -10,14 +10,15 @@ use rustc_hash::FxHashMap;
 use super::decode::{self, Record};
 use super::reader::Item;
 use super::stacks::Stacks;
+use super::stamps::Stamps;
 use super::syscalls;
 use super::table_ids::TableIds;
 use crate::event::{
     Attempt, Event, Fact, Failure, Fd, FoundProcess, Gap, Pid, ProcessChange, Protocol, Relation, StackId, TableChange,
     TableId, Text, Time,
 };
-use crate::source::clock::Clock;
-use crate::source::linux::{names, process, sockets};
+use crate::source::System;
+use crate::source::linux::{names, sockets};
 use crate::stack::Identity;
 
 pub struct Translator {
@@ -25,7 +26,8 @@ pub struct Translator {
     items: Vec<Item>,
     /// The time of the record in hand.
     pub at: Time,
-    clock: Clock,
+    system: Arc<dyn System>,
+    stamps: Stamps,
     processes: FxHashMap<Pid, Followed>,
     stacks: Stacks,
 }
@@ -43,9 +45,9 @@ impl Followed {
 }
 
 impl Translator {
-    pub fn new(clock: Clock, stacks: Stacks) -> Self {
+    pub fn new(system: Arc<dyn System>, stamps: Stamps, stacks: Stacks) -> Self {
         let (tables, items, processes) = Default::default();
-        Self { tables, items, at: Time::ZERO, clock, processes, stacks }
+        Self { tables, items, at: Time::ZERO, system, stamps, processes, stacks }
     }
 
     /// Starts to follow a process whose fork was not seen.
@@ -74,7 +76,7 @@ impl Translator {
     pub fn translate(&mut self, bytes: &[u8]) -> Option<()> {
         let record = Record::parse(bytes)?;
         let wire::Header { pid, tid, .. } = record.header;
-        self.at = self.clock.time_of_stamp(record.header.time);
+        self.at = self.stamps.time_of(record.header.time);
         let captures = &mut self.stacks.captures;
         match record.kind {
             Kind::RuntimeNotes => record.body().map(|(notes, tail)| captures.add_notes(tid, &notes, tail)),
@@ -196,7 +198,7 @@ impl Translator {
         };
         let (call, errno, stack) =
             (syscalls::name(call), names::errno(errno), self.stacks.blame(record, request, stack));
-        self.emit(Fact::Failed(Box::new(Failure { pid, call, errno, stack, attempt })));
+        self.emit(Fact::Failed(Box::new(Failure { pid, call, errno, stack, attempt, count: 1 })));
         Some(())
     }
 
@@ -242,7 +244,7 @@ impl Translator {
         self.stacks.forked(pid, fork.child);
         self.emit(Fact::Process(
             fork.child,
-            ProcessChange::Spawned { spawner: pid, parent: fork.parent, table, stack },
+            ProcessChange::Spawned { spawner: pid, parent: fork.parent, table, stack, command: None },
         ));
         Some(())
     }
@@ -257,7 +259,7 @@ impl Translator {
     fn adopt(&mut self, pid: Pid, address: u64) {
         let table = self.tables.create(address);
         self.follow(pid, table);
-        let found = process::found(pid, Relation::Descendant, Some(table));
+        let found = self.system.status(pid).map(|it| self.system.found(pid, &it, Relation::Descendant, Some(table)));
         self.emit_found(pid, found.unwrap_or_else(|| unread_process(None, Relation::Descendant, table)));
     }
 

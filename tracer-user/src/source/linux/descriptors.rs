@@ -1,37 +1,52 @@
 //! A descriptor table and its inotify watches, as `/proc` shows them.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+
+use rustix::fs::{AtFlags, Statx, StatxFlags, statx};
 
 use super::names::OpenFile;
 use super::process::numbered_entries;
 use super::sockets::SocketTables;
 use crate::event::{Access, Description, Fd, Kind, Pid};
+use crate::source::system::{Listing, Watch};
 
-/// The descriptors of `thread`, or None if it cannot be read.
-pub fn list(thread: Pid, sockets: &mut SocketTables) -> Option<Vec<(Fd, Arc<Description>)>> {
-    let directory = format!("/proc/{thread}/fd");
-    fs::read_dir(&directory).ok()?;
+/// The descriptors of `thread`. A file that `earlier` has at the same number keeps its description.
+pub fn list(thread: Pid, earlier: &Listing, sockets: &mut SocketTables) -> io::Result<Listing> {
+    let path = format!("/proc/{thread}/fd");
+    let directory = File::open(&path)?;
+    // Whoever may not read the links may still be allowed to list them.
+    fs::metadata(format!("/proc/{thread}/root/"))?;
     let describe = |fd: Fd| {
-        let mut description = describe(&format!("{directory}/{fd}"))?;
+        // A plain `stat` would wait for a network filesystem that has hung.
+        let status = statx(&directory, fd.to_string(), AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok();
+        if let (Some(known), Some(status)) = (earlier.get(&fd), &status)
+            && matches!(known.kind, Kind::File | Kind::Directory)
+            && (known.inode, known.deleted_bytes) == (Some(status.stx_ino), None)
+            && status.stx_nlink > 0
+        {
+            return Some((fd, known.clone()));
+        }
+        let mut description = describe(&format!("{path}/{fd}"), status)?;
         if description.kind == Kind::Socket {
             description.socket = description.inode.and_then(|inode| sockets.find(thread, inode)).map(Box::new);
         }
         Some((fd, Arc::new(description)))
     };
-    Some(numbered_entries(directory.clone().into()).into_iter().filter_map(describe).collect())
+    Ok(numbered_entries(path.clone().into()).into_iter().filter_map(describe).collect())
 }
 
-fn describe(entry: &str) -> Option<Description> {
+fn describe(entry: &str, status: Option<Statx>) -> Option<Description> {
     let link = match fs::read_link(entry) {
         Ok(link) => link,
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return None,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
         // For instance a path longer than `PATH_MAX`.
         Err(_) => return Some(Description::default()),
     };
-    let Some(status) = cached_status(entry) else { return Some(Description::default()) };
+    let Some(status) = status else { return Some(Description::default()) };
     let link = link.as_os_str().as_bytes();
     // The link's own permissions are the mode in which the file was opened.
     let access = fs::symlink_metadata(entry).ok().and_then(|link| match link.mode() & 0o600 {
@@ -51,19 +66,17 @@ fn describe(entry: &str) -> Option<Description> {
     Some(file.describe())
 }
 
-/// A plain `stat` would wait for a network filesystem that has hung.
-fn cached_status(path: &str) -> Option<rustix::fs::Statx> {
-    use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
-    statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok()
-}
-
-/// The numbers of the watches of the inotify instance at `fd`.
-pub fn watches(thread: Pid, fd: Fd) -> Option<Vec<i32>> {
+/// The watches of the inotify instance at `fd`.
+pub fn watches(thread: Pid, fd: Fd) -> Option<Vec<Watch>> {
     let is_inotify =
         || fs::read_link(format!("/proc/{thread}/fd/{fd}")).is_ok_and(|it| it.ends_with("anon_inode:inotify"));
     let information = is_inotify().then(|| fs::read_to_string(format!("/proc/{thread}/fdinfo/{fd}")))?.ok()?;
-    let number = |line: &str| i32::from_str_radix(line.strip_prefix("inotify wd:")?.split(' ').next()?, 16).ok();
-    Some(information.lines().filter_map(number).collect())
+    let watch = |line: &str| {
+        let (number, rest) = line.strip_prefix("inotify wd:")?.split_once(" ino:")?;
+        let inode = u64::from_str_radix(rest.split(' ').next()?, 16).ok()?;
+        Some(Watch { number: i32::from_str_radix(number, 16).ok()?, inode })
+    };
+    Some(information.lines().filter_map(watch).collect())
 }
 
 /// The most watches, and the most instances, that one user may have.

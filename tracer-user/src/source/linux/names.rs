@@ -18,11 +18,7 @@ pub fn signal(number: i32) -> Text {
 
 /// From a status as `wait` reports it.
 pub fn ending(status: i32) -> Ending {
-    if libc::WIFSIGNALED(status) {
-        Ending::Signal(signal(libc::WTERMSIG(status)))
-    } else {
-        Ending::Status(libc::WEXITSTATUS(status) as u8)
-    }
+    crate::source::system::ending(status, signal)
 }
 
 /// What the probes and `/proc` both know of an open file.
@@ -46,7 +42,7 @@ impl OpenFile<'_> {
             inode: Some(self.inode),
             access: self.access.filter(|_| has_contents),
             deleted_bytes: (has_contents && self.links == 0).then_some(self.size),
-            socket: None,
+            ..Description::default()
         }
     }
 
@@ -65,16 +61,13 @@ impl OpenFile<'_> {
             };
         }
         let path = if link.starts_with(b"/") { link } else { b"" };
-        let is_terminal = [&b"/dev/ptmx"[..], b"/dev/pts/", b"/dev/tty"].iter().any(|start| link.starts_with(start));
-        match self.mode & libc::S_IFMT {
-            libc::S_IFIFO => (Kind::Pipe, path),
-            libc::S_IFSOCK if path.is_empty() => (Kind::Socket, path),
+        match Kind::of_mode(self.mode, &String::from_utf8_lossy(path)) {
+            Kind::Pipe => (Kind::Pipe, path),
+            Kind::Socket if path.is_empty() => (Kind::Socket, path),
             _ if path.is_empty() => (Kind::Other, link),
-            libc::S_IFDIR => (Kind::Directory, path),
-            libc::S_IFCHR if is_terminal => (Kind::Terminal, path),
-            libc::S_IFCHR | libc::S_IFBLK => (Kind::Device, path),
-            _ if self.links == 0 && link.starts_with(b"/memfd:") => (Kind::Memfd, &link[1..]),
-            _ => (Kind::File, path),
+            Kind::File if self.links == 0 && link.starts_with(b"/memfd:") => (Kind::Memfd, &link[1..]),
+            Kind::Socket => (Kind::File, path),
+            kind => (kind, path),
         }
     }
 }

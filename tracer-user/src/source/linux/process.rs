@@ -11,10 +11,10 @@ use nix::time::{ClockId, clock_gettime};
 use procfs::FromRead;
 use procfs::process::{LimitValue, Limits, Stat, StatFlags};
 
-use crate::event::{FoundProcess, Pid, ProcessChange, Relation, TableId, Text};
+use super::names;
+use crate::event::{Ending, Pid, Text};
+use crate::source::system::{LONGEST_COMMAND, Life, Status};
 use crate::stack::{Identity, Invocation};
-
-const LONGEST_COMMAND: usize = 1024;
 
 pub fn all_pids() -> Vec<Pid> {
     numbered_entries("/proc".into())
@@ -39,7 +39,7 @@ pub fn stat(id: Pid) -> Option<Stat> {
 }
 
 /// The numbers on a line of `status`.
-fn status_numbers(id: Pid, label: &str) -> Option<Vec<u32>> {
+pub fn status_numbers(id: Pid, label: &str) -> Option<Vec<u32>> {
     let status = read_lossy(format!("/proc/{id}/status").into())?;
     let numbers = status.lines().find_map(|line| line.strip_prefix(label))?;
     numbers.split_whitespace().map(|number| number.parse().ok()).collect()
@@ -65,7 +65,7 @@ pub fn children(pid: Pid) -> Vec<Pid> {
     listings.flat_map(|listing| listing.split_whitespace().flat_map(str::parse).collect::<Vec<Pid>>()).collect()
 }
 
-fn command(pid: Pid) -> Option<Text> {
+pub fn command(pid: Pid) -> Option<Text> {
     let mut arguments = fs::read(format!("/proc/{}/cmdline", live_thread(pid)?)).ok()?;
     arguments.truncate(LONGEST_COMMAND);
     Some(Text::from_arguments(&arguments)).filter(|command| !command.is_empty())
@@ -102,30 +102,29 @@ pub fn outer_stack(pid: Pid, thread: Pid, size: u64) -> Option<u64> {
     u64::from_str_radix(call.split_whitespace().nth_back(1)?.strip_prefix("0x")?, 16).ok()
 }
 
-pub fn found(pid: Pid, relation: Relation, table: Option<TableId>) -> Option<FoundProcess> {
+pub fn status(pid: Pid) -> Option<Status> {
     let stat = stat(pid)?;
-    let started = started(&stat)?;
-    Some(FoundProcess {
-        parent: Some(stat.ppid as Pid).filter(|&parent| parent != 0),
-        command: command(pid).unwrap_or_else(|| stat.comm.into()),
-        started,
-        relation,
-        table,
-        is_zombie: table.is_none() && live_thread(pid).is_none(),
+    let life = match stat.state {
+        _ if !is_exiting(&stat) || live_thread(pid).is_some() => Life::Running,
+        'Z' | 'X' if stat.num_threads <= 1 => Life::Zombie(stat.exit_code.map_or(Ending::Unknown, names::ending)),
+        _ => Life::Exiting,
+    };
+    Some(Status {
+        parent: stat.ppid as Pid,
+        group: stat.pgrp as Pid,
+        session: stat.session as Pid,
+        birth: stat.starttime * 1000 / procfs::ticks_per_second(),
+        started: started(&stat)?,
+        name: stat.comm.into(),
+        life,
     })
 }
 
-/// Its parent, name, memory and descriptor limit as they are now.
-pub fn observe(pid: Pid) -> Vec<ProcessChange> {
-    let Some(stat) = stat(live_thread(pid).unwrap_or(pid)) else { return Vec::new() };
-    let resident_bytes = stat.rss * procfs::page_size();
-    let mut changes = vec![ProcessChange::Observed { parent: stat.ppid as Pid, command: command(pid), resident_bytes }];
-    if let Ok(limits) = Limits::from_file(format!("/proc/{pid}/limits"))
-        && let LimitValue::Value(limit) = limits.max_open_files.soft_limit
-    {
-        changes.push(ProcessChange::Limit(limit));
+pub fn descriptor_limit(pid: Pid) -> Option<u64> {
+    match Limits::from_file(format!("/proc/{pid}/limits")).ok()?.max_open_files.soft_limit {
+        LimitValue::Value(limit) => Some(limit),
+        LimitValue::Unlimited => None,
     }
-    changes
 }
 
 /// Whether two threads use one descriptor table. A kernel without `kcmp` cannot tell.
@@ -147,19 +146,16 @@ pub fn resolve_target(id: Pid) -> Result<Pid> {
     if pid == std::process::id() {
         bail!("{id} is fdtrace itself: give the pid of another program");
     }
-    let Some(thread) = live_thread(pid) else {
+    if live_thread(pid).is_none() {
         let parent = stat.ppid;
         bail!(
             "process {pid} is a zombie, so it holds nothing: trace its parent, which has not reaped it, with `-p {parent}`"
         );
-    };
-    if is_32_bit(thread) {
-        bail!("process {pid} is a 32-bit program, which fdtrace cannot trace: run a 64-bit build of it");
     }
     Ok(pid)
 }
 
-fn is_32_bit(id: Pid) -> bool {
+pub fn is_32_bit(id: Pid) -> bool {
     use std::io::Read;
     let mut start = [0; 5];
     fs::File::open(format!("/proc/{id}/exe")).and_then(|mut program| program.read_exact(&mut start)).is_ok()

@@ -9,6 +9,8 @@ use procfs::{FromBufRead, FromBufReadSI, current_system_info};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::{Pid, Protocol, Socket, TcpState, Text};
+pub use crate::source::sockets::internet;
+use crate::source::sockets::peer_name;
 
 /// The sockets of each network namespace by inode, read when first needed.
 #[derive(Default)]
@@ -53,15 +55,6 @@ fn read_namespace(thread: Pid) -> FxHashMap<u64, Socket> {
             .insert(entry.inode, Socket { protocol: Protocol::Unix, local, peer: None, accepted: false, state: None });
     }
     sockets
-}
-
-pub fn internet(protocol: Protocol, port: u16, peer: SocketAddr, accepted: bool, state: Option<TcpState>) -> Socket {
-    let local = (port != 0).then(|| format!("port {port}").into());
-    Socket { protocol, local, peer: peer_name(peer), accepted, state }
-}
-
-fn peer_name(peer: SocketAddr) -> Option<Text> {
-    (peer.port() != 0).then(|| SocketAddr::new(peer.ip().to_canonical(), peer.port()).to_string().into())
 }
 
 /// From the numbers in include/net/tcp_states.h.

@@ -8,8 +8,8 @@ use gimli::{
     Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, X86_64,
 };
 
-use super::bytes::Reader;
 use super::elf::Elf;
+use crate::stack::symbols::bytes::Reader;
 
 #[derive(Debug)]
 pub struct CallFrames {

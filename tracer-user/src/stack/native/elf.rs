@@ -6,7 +6,7 @@ use std::ops::Range;
 use object::read::elf::{ElfFile64, ProgramHeader, Sym, SymbolTable};
 use object::{CompressionFormat, LittleEndian, Object, ObjectSection, elf};
 
-use super::bytes::Bytes;
+use crate::stack::symbols::bytes::Bytes;
 
 /// A larger compressed section is left unread, since its header alone can claim any size.
 const LARGEST_INFLATED_SECTION: u64 = 1 << 30;

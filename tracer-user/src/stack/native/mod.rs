@@ -1,12 +1,10 @@
 //! Stacks of machine code in ELF files.
 
 mod address_space;
-mod bytes;
 mod call_frames;
 mod debug_file;
 mod elf;
 mod module;
-mod runtime_code;
 mod symbolizer;
 mod unwind;
 

@@ -6,16 +6,14 @@
 mod node;
 mod tasks;
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 pub use node::task_counters;
 
 use super::native::Step;
-use super::{AddressSpace, Filesystem, Identity, Memory, Module, StackCopy};
-use crate::event::{Cleanup, Excerpt, Frame, Package, Pid, Text};
+use super::script::{Application, Invocation, ScriptFile, ScriptResolver};
+use super::{AddressSpace, Identity, Memory, Module, StackCopy};
+use crate::event::{Cleanup, Excerpt, Frame, Pid, Text};
 use tasks::Tasks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,18 +44,7 @@ pub struct Program {
     kind: RuntimeKind,
     /// The module that holds the runtime.
     pub(super) engine: Arc<Module>,
-    filesystem: Filesystem,
-    identity: Identity,
-    started: SystemTime,
-    /// The package of the entry script, where that is installed like a dependency.
-    application: Option<String>,
-}
-
-/// How a process was started, which tells the application from its dependencies.
-pub struct Invocation {
-    pub arguments: Vec<PathBuf>,
-    pub working_directory: PathBuf,
-    pub started: SystemTime,
+    pub(super) application: Application,
 }
 
 /// Whose code a frame is, from the least to the most telling.
@@ -76,7 +63,7 @@ pub struct ScriptFrame {
     pub role: Role,
     frame: Frame,
     excerpt: Option<Text>,
-    script: Option<Arc<node::Script>>,
+    script: Option<Arc<ScriptFile>>,
 }
 
 /// The decoder for one process.
@@ -101,10 +88,8 @@ impl Runtime {
     ) -> Result<Option<Option<Self>>, Text> {
         let start = |layout| {
             let (memory, invocation) = (Memory::of(pid).ok()?, invocation()?);
-            let filesystem = module.file()?.filesystem.clone();
-            let application = node::application_package(&invocation, &filesystem);
-            let (kind, engine, started) = (RuntimeKind::Node, module.clone(), invocation.started);
-            let program = Arc::new(Program { kind, engine, filesystem, identity, started, application });
+            let application = Application::new(&invocation, module.file()?.filesystem.clone(), identity);
+            let program = Arc::new(Program { kind: RuntimeKind::Node, engine: module.clone(), application });
             let decoder = Decoder::Node(node::Decoder::new(memory, layout, program.clone()));
             Some(Self { program, decoder, tasks: Tasks::default() })
         };
@@ -158,17 +143,6 @@ impl Runtime {
 }
 
 impl Program {
-    /// A file of up to `largest` bytes that the program's user may read, and when it was written.
-    fn read(&self, path: &Path, largest: u64) -> io::Result<(Vec<u8>, SystemTime)> {
-        let file = self.identity.with_its_access(|| self.filesystem.open(path))?;
-        let (metadata, mut bytes) = (file.metadata()?, Vec::new());
-        if metadata.len() > largest {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        file.take(largest).read_to_end(&mut bytes)?;
-        Ok((bytes, metadata.modified()?))
-    }
-
     /// Whether the module is a part of the runtime.
     pub(super) fn is_own(&self, module: &Module) -> bool {
         match self.kind {
@@ -200,28 +174,8 @@ impl Program {
     }
 }
 
-/// The slow part of decoding, which reads files.
-#[derive(Default)]
-pub struct ScriptResolver {
-    node: node::Resolver,
-}
-
-impl ScriptResolver {
-    pub fn resolve(&mut self, frame: &ScriptFrame, program: &Program) -> (Frame, Option<Excerpt>) {
-        match program.kind {
-            RuntimeKind::Node => self.node.resolve(frame, program),
-        }
-    }
-
-    /// What could not be read, as sentences.
-    pub fn take_gaps(&mut self) -> Vec<Text> {
-        std::mem::take(&mut self.node.gaps)
-    }
-
-    /// The dependency that the file at `path` belongs to.
-    pub fn package_of(&mut self, path: &str, program: &Program) -> Option<Package> {
-        match program.kind {
-            RuntimeKind::Node => self.node.packages.find(path, program),
-        }
+impl ScriptFrame {
+    pub(super) fn resolve(&self, resolver: &mut ScriptResolver, program: &Program) -> (Frame, Option<Excerpt>) {
+        resolver.resolve(self.frame.clone(), self.excerpt.clone(), self.script.as_ref(), &program.application)
     }
 }

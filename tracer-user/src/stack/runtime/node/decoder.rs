@@ -12,9 +12,10 @@ use super::function::{Function, source_offset};
 use super::heap::{Heap, is_pointer, smi};
 use super::script::{Script, Scripts};
 use super::{Layout, layout, listener};
-use crate::event::{Frame, Language, Text, Time};
+use crate::event::{Frame, Text, Time};
 use crate::stack::native::Step;
 use crate::stack::runtime::{Program, Role, ScriptFrame};
+use crate::stack::script::blank_frame;
 use crate::stack::{Memory, StackCopy};
 
 // Slots of a frame, below its frame pointer.
@@ -100,7 +101,7 @@ impl Decoder {
         // else by then is far less likely.
         let Some(frames) = self.decode(whole).or(earlier.map(|(_, frames)| frames)) else {
             let is_script = !slots.is_builtin || slots.bytecode.is_some();
-            return if is_script { Arc::new([self.intern(self.blank(true), None, None)]) } else { self.none.clone() };
+            return if is_script { Arc::new([self.intern(blank_frame(true), None, None)]) } else { self.none.clone() };
         };
         if self.answers.len() >= REMEMBERED {
             self.answers.clear();
@@ -190,10 +191,6 @@ impl Decoder {
         }
     }
 
-    fn blank(&self, approximate: bool) -> Frame {
-        Frame { module: Some("node".into()), language: Language::JavaScript, approximate, ..Frame::default() }
-    }
-
     fn describe(&mut self, activation: &Activation, is_exact: bool) -> Option<Arc<ScriptFrame>> {
         let (heap, function) = (&self.heap, activation.function);
         let object = function.script(heap)?;
@@ -204,11 +201,11 @@ impl Decoder {
             // A script's own code starts at 0, and its scope has no name of a function.
             function: function.name(heap).filter(|_| start != Some(0)).map(Text::from),
             function_start: start,
-            file: Some(script.file.clone()),
+            file: Some(script.file.path.clone()),
             line: place.map(|(line, _)| line),
             column: place.map(|(_, column)| column),
             runtime: is_runtime,
-            ..self.blank(!(is_exact && (place.is_some() || is_runtime)))
+            ..blank_frame(!(is_exact && (place.is_some() || is_runtime)))
         };
         if let Some(known) = self.frames.get(&frame) {
             return Some(known.clone());
@@ -226,7 +223,7 @@ impl Decoder {
             // A frame that cannot be read may be the one to blame, so its caller must not be.
             let role = script.as_ref().map_or(Role::Application, |script| script.role);
             let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-            Arc::new(ScriptFrame { id, role, frame: frame.clone(), excerpt, script })
+            Arc::new(ScriptFrame { id, role, frame: frame.clone(), excerpt, script: script.map(|it| it.file.clone()) })
         };
         self.frames.entry(frame).or_insert_with_key(create).clone()
     }

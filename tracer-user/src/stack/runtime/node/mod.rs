@@ -8,11 +8,8 @@ mod heap;
 mod layout;
 mod libuv;
 mod listener;
-mod packages;
 mod positions;
-mod resolver;
 mod script;
-mod source_map;
 mod strings;
 mod translation;
 
@@ -20,9 +17,6 @@ pub use async_ids::task_counters;
 pub use decoder::Decoder;
 pub use layout::Layout;
 pub use libuv::hooks;
-pub use packages::application_package;
-pub use resolver::Resolver;
-pub use script::Script;
 
 use crate::event::{Cleanup, Frame, Text};
 use crate::stack::Module;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::heap::{Heap, Object, smi};
-use super::packages;
 use crate::event::Text;
 use crate::stack::excerpt::{LONGEST_EXCERPT, shorten};
 use crate::stack::runtime::{Program, Role};
+use crate::stack::script::{MAP_COMMENT, ScriptFile, is_node_script, script_path};
 
 const SOURCE: u64 = 8;
 const NAME: u64 = 16;
@@ -21,16 +21,13 @@ const ID: u64 = 64;
 const LARGEST_SOURCE: u32 = 128 << 20;
 const MOST_LINES: usize = 8 << 20;
 const REMEMBERED_SCRIPTS: usize = 4096;
-const MAP_COMMENT: &str = "//# sourceMappingURL=";
 /// How far above its end a script's source map comment is looked for.
 const TRAILING_LINES: usize = 8;
 
 #[derive(Debug)]
 pub struct Script {
-    pub file: Text,
+    pub file: Arc<ScriptFile>,
     pub role: Role,
-    /// What its `sourceMappingURL` comment says.
-    pub map_url: Option<String>,
     /// Empty if the source could not be read.
     line_starts: Vec<u32>,
     length: u32,
@@ -64,16 +61,13 @@ impl Scripts {
 pub fn file_of(heap: &Heap, script: Object) -> Option<Text> {
     let name = heap.member(script, NAME)?;
     let name = if heap.string_length(name).is_some() { heap.short_string(name)? } else { String::new() };
-    let path = url::Url::parse(&name).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-    Some(
-        path.map_or_else(|| if name.is_empty() { "<eval>".into() } else { name.into() }, |path| Text::from_path(&path)),
-    )
+    Some(script_path(&name))
 }
 
 pub fn role_of(file: &str, program: &Program) -> Role {
-    if file.starts_with("node:") || file.ends_with("]-wrapper") {
+    if is_node_script(file) {
         Role::Runtime
-    } else if packages::dependency_directory(file, program.application.as_deref()).is_some() {
+    } else if program.application.is_dependency(file) {
         Role::Dependency
     } else {
         Role::Application
@@ -86,19 +80,19 @@ impl Script {
         let length = heap.string_length(source).unwrap_or(0);
         let mut script = Self {
             role: role_of(&file, program),
-            file,
-            map_url: None,
+            file: Arc::new(ScriptFile { path: file.clone(), map_url: None }),
             line_starts: line_starts(heap, source, length).unwrap_or_default(),
             length,
             line_offset: smi(heap.word(object, LINE_OFFSET)?)?,
             column_offset: smi(heap.word(object, COLUMN_OFFSET)?)?,
         };
-        script.map_url = (0..script.line_starts.len()).rev().take(TRAILING_LINES).find_map(|index| {
+        let map_url = (0..script.line_starts.len()).rev().take(TRAILING_LINES).find_map(|index| {
             let line = script.span_of(index);
             let start = line.start..line.end.min(line.start + MAP_COMMENT.len() as u32);
             heap.substring(source, start.clone()).filter(|start| start == MAP_COMMENT)?;
             Some(heap.substring(source, start.end..line.end)?.trim().to_owned())
         });
+        script.file = Arc::new(ScriptFile { path: file, map_url });
         Some(script)
     }
 

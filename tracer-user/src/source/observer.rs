@@ -1,16 +1,16 @@
-//! Reads from `/proc` what no probe sees, and checks the tables against it.
+//! Asks the system for what no probe sees, and checks the tables against it.
 //!
-//! The target runs on while it is read. So each look is held back until the ring has been read
+//! The target runs on while it is read. So each look is held back until the events have been read
 //! past it, and the ledger trusts it only for what has not changed since.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::clock::Clock;
 use super::roster::Roster;
+use super::system::{Life, Listing, System};
 use crate::event::{Ending, Event, Fact, Fd, Gap, Pid, ProcessChange, TableChange, TableId, TableListing, Time};
-use crate::source::clock::Clock;
-use crate::source::linux::sockets::SocketTables;
-use crate::source::linux::{descriptors, process};
 
 /// A call and its record are this far apart at most, unless the thread is preempted between them.
 const SKEW: Duration = Duration::from_millis(40);
@@ -20,6 +20,9 @@ const PAUSE_FACTOR: u32 = 50;
 
 pub struct Observer {
     pub roster: Roster,
+    system: Arc<dyn System>,
+    /// The events say little about a descriptor, so the tables are listed at every look.
+    pub always_lists: bool,
     clock: Clock,
     held_back: VecDeque<Event>,
     next_look: Time,
@@ -33,11 +36,13 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(clock: Clock) -> Self {
+    pub fn new(system: Arc<dyn System>, clock: Clock) -> Self {
         let (roster, held_back, unsettled, moved_on) = Default::default();
-        let next_look = SHORTEST_PAUSE;
+        let next_look = clock.now() + SHORTEST_PAUSE;
         Self {
             roster,
+            system,
+            always_lists: false,
             clock,
             held_back,
             next_look,
@@ -48,14 +53,14 @@ impl Observer {
         }
     }
 
-    pub fn pass(&mut self, event: Event, sink: &mut impl FnMut(Event)) {
+    pub fn pass(&mut self, event: Event, sink: &mut dyn FnMut(Event)) {
         self.is_in_doubt |= matches!(event.fact, Fact::Gap(Gap::EventsLost(_) | Gap::ForeignCalls(_)));
         self.roster.note(&event);
         sink(event);
     }
 
     /// The report is of the moment `end`: a shutdown that Ctrl-C has begun must not erase the evidence.
-    pub fn pass_after_end(&mut self, event: Event, end: Time, sink: &mut impl FnMut(Event)) {
+    pub fn pass_after_end(&mut self, event: Event, end: Time, sink: &mut dyn FnMut(Event)) {
         match event.fact {
             Fact::Gap(_)
             | Fact::Table(_, TableChange::Described { .. })
@@ -78,8 +83,8 @@ impl Observer {
         }
     }
 
-    /// Passes on the looks that the ring has been read past.
-    pub fn release(&mut self, through: Time, end: Option<Time>, sink: &mut impl FnMut(Event)) {
+    /// Passes on the looks that the events have been read past.
+    pub fn release(&mut self, through: Time, end: Option<Time>, sink: &mut dyn FnMut(Event)) {
         while let Some(mut event) = self.held_back.pop_front_if(|event| event.at + SKEW <= through) {
             event.at = end.map_or(event.at, |end| end.min(event.at));
             match &mut event.fact {
@@ -101,12 +106,12 @@ impl Observer {
     pub fn look_if_due(&mut self) {
         let began = self.clock.now();
         if began >= self.next_look && self.held_back.is_empty() {
-            self.look(self.is_in_doubt);
+            self.look(self.is_in_doubt || self.always_lists);
             self.next_look = began + SHORTEST_PAUSE.max((self.clock.now() - began) * PAUSE_FACTOR);
         }
     }
 
-    /// Takes the last look once the ring `has_reached_end`, and returns whether it has been passed on.
+    /// Takes the last look once the stream `has_reached_end`, and returns whether it has been passed on.
     pub fn finish(&mut self, has_reached_end: bool) -> bool {
         if has_reached_end && !self.has_taken_last_look {
             self.has_taken_last_look = true;
@@ -129,28 +134,28 @@ impl Observer {
         self.look_at_watches();
         // No probe sees a process that is not traced reap its child.
         for pid in self.roster.zombies.clone() {
-            if process::stat(pid).is_none_or(|stat| !process::is_exiting(&stat)) {
+            if self.system.status(pid).is_none_or(|status| status.life == Life::Running) {
                 self.hold_back(Fact::Process(pid, ProcessChange::Reaped));
             }
         }
     }
 
     fn look_at_processes(&mut self) {
-        let (mut sockets, mut listed) = (SocketTables::default(), BTreeSet::new());
+        let (system, mut listed) = (self.system.clone(), BTreeSet::new());
+        system.begin_round();
         let traced = self.roster.running().map(|(pid, table)| (pid, Some(table)));
         for (pid, table) in traced.chain(self.roster.untraced.iter().map(|&pid| (pid, None))).collect::<Vec<_>>() {
-            let Some(thread) = process::live_thread(pid) else {
+            if !system.is_running(pid) {
                 self.hold_back(Fact::Process(pid, ProcessChange::Exited(Ending::Unknown)));
-                if process::stat(pid).is_none() {
+                if system.status(pid).is_none() {
                     self.hold_back(Fact::Process(pid, ProcessChange::Reaped));
                 }
                 continue;
-            };
-            process::observe(pid).into_iter().for_each(|change| self.hold_back(Fact::Process(pid, change)));
+            }
+            system.observe(pid).into_iter().for_each(|change| self.hold_back(Fact::Process(pid, change)));
             let since = self.clock.now().saturating_sub(SKEW);
             if let Some(table) = table.filter(|&table| listed.insert(table))
-                && let Some(descriptors) = descriptors::list(thread, &mut sockets)
-                && process::live_thread(pid) == Some(thread)
+                && let Ok(descriptors) = system.descriptors(pid, &Listing::new())
             {
                 let listing = TableListing { since, descriptors, unsettled: Vec::new() };
                 self.hold_back(Fact::Table(table, TableChange::Listed(Box::new(listing))));
@@ -161,9 +166,10 @@ impl Observer {
     /// The kernel drops the watch of a deleted file without any call.
     fn look_at_watches(&mut self) {
         for (table, fd) in std::mem::take(&mut self.roster.watched) {
-            let thread = self.roster.running().find(|it| it.1 == table).and_then(|(pid, _)| process::live_thread(pid));
+            let holder = self.roster.running().find(|it| it.1 == table);
             let since = self.clock.now();
-            if let Some(numbers) = thread.and_then(|thread| descriptors::watches(thread, fd)) {
+            if let Some(watches) = holder.and_then(|(pid, _)| self.system.watches(pid, fd)) {
+                let numbers = watches.into_iter().map(|watch| watch.number).collect();
                 self.roster.watched.insert((table, fd));
                 self.hold_back(Fact::Table(table, TableChange::WatchesListed { fd, since, numbers }));
             }

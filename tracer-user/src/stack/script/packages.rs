@@ -4,9 +4,9 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
+use super::{Application, Invocation};
 use crate::event::{Package, Text};
 use crate::stack::Filesystem;
-use crate::stack::runtime::{Invocation, Program};
 
 const MODULES: &str = "/node_modules/";
 /// Where npm, nvm and Homebrew put what is installed globally.
@@ -49,18 +49,18 @@ pub fn application_package(invocation: &Invocation, filesystem: &Filesystem) -> 
 pub struct Packages(FxHashMap<String, Package>);
 
 impl Packages {
-    pub fn find(&mut self, file: &str, program: &Program) -> Option<Package> {
-        let directory = dependency_directory(file, program.application.as_deref())?;
+    pub fn find(&mut self, file: &str, application: &Application) -> Option<Package> {
+        let directory = dependency_directory(file, application.package.as_deref())?;
         let read = || Package {
             name: directory.rsplit(MODULES).next().unwrap_or_default().into(),
-            version: version(directory, program),
+            version: version(directory, application),
         };
         Some(self.0.entry(directory.to_owned()).or_insert_with(read).clone())
     }
 }
 
-fn version(directory: &str, program: &Program) -> Option<Text> {
-    let (manifest, _) = program.read(&Path::new(directory).join("package.json"), LARGEST_MANIFEST).ok()?;
+fn version(directory: &str, application: &Application) -> Option<Text> {
+    let (manifest, _) = application.read(&Path::new(directory).join("package.json"), LARGEST_MANIFEST).ok()?;
     let manifest: serde_json::Value =
         serde_json::from_slice(manifest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&manifest)).ok()?;
     manifest["version"].as_str().filter(|version| version.len() <= 64).map(Text::from)

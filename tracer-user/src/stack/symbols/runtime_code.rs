@@ -23,11 +23,22 @@ const MODULES: &[&str] = &[
     "libasan",
     "libtsan",
     "libubsan",
+    "libsystem_",
+    "libclang_rt",
+    "dyld",
 ];
 
 /// Where the sources of standard libraries lie, as debug information names them.
-const SOURCES: &[&str] =
-    &["/rustc/", "/rustlib/src/rust/library/", "/include/c++/", "/bits/", "/sysdeps/", "/deps/uv/src/", "/libuv/src/"];
+const SOURCES: &[&str] = &[
+    "/rustc/",
+    "/rustlib/src/rust/library/",
+    "/include/c++/",
+    "/bits/",
+    "/sysdeps/",
+    ".sdk/usr/include/",
+    "/deps/uv/src/",
+    "/libuv/src/",
+];
 
 const FUNCTION_PREFIXES: &[&str] = &["std::", "core::", "alloc::", "__gnu_cxx::", "uv_", "io_uring_"];
 

@@ -1,8 +1,11 @@
-//! Whom the observer has to look at, as the passing events tell.
+//! Who is running, and so has to be looked at, as the passing events tell.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::event::{Event, Fact, Fd, Pid, ProcessChange, Relation, TableChange, TableId, Time};
+
+/// What the children of a target that has exited are given to follow it.
+const GRACE: Time = Time::from_millis(200);
 
 #[derive(Default)]
 pub struct Roster {
@@ -26,8 +29,11 @@ impl Roster {
         self.running.get(&pid).copied()
     }
 
-    pub fn when_targets_exited(&self) -> Option<Time> {
-        self.latest_target_exit.filter(|_| self.running_targets.is_empty())
+    /// When the trace ends, as far as is known: at `requested`, or soon after the targets have exited.
+    pub fn end(&self, requested: Option<Time>) -> Option<Time> {
+        let grace = if self.running.is_empty() { Time::ZERO } else { GRACE };
+        let last_exit = self.latest_target_exit.filter(|_| self.running_targets.is_empty());
+        requested.into_iter().chain(last_exit.map(|exit| exit + grace)).min()
     }
 
     pub fn note(&mut self, event: &Event) {

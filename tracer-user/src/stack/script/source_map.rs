@@ -7,10 +7,9 @@ use std::sync::{Arc, Weak};
 use sourcemap::{DecodedMap, SourceMap};
 use url::Url;
 
-use super::Script;
+use super::{Application, ScriptFile};
 use crate::event::Text;
 use crate::stack::excerpt::shorten;
-use crate::stack::runtime::Program;
 
 const LARGEST_MAP: u64 = 256 << 20;
 /// A map takes several times its size in memory.
@@ -35,24 +34,24 @@ struct Map {
 
 /// The latest used last.
 #[derive(Default)]
-pub struct SourceMaps(Vec<(Weak<Script>, Option<Map>)>);
+pub struct SourceMaps(Vec<(Weak<ScriptFile>, Option<Map>)>);
 
 impl SourceMaps {
     /// None if the script has no map, or its map does not cover the place. Problems go to `gaps`.
     pub fn original(
         &mut self,
-        script: &Arc<Script>,
+        script: &Arc<ScriptFile>,
         (line, column): (u32, u32),
-        program: &Program,
+        application: &Application,
         gaps: &mut Vec<Text>,
     ) -> Option<Original> {
         let known = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(script));
         let entry = known.map(|index| self.0.remove(index)).unwrap_or_else(|| {
             let complain =
-                |reason| format!("The source map of {} {reason}, so its lines are those of the bundle.", script.file);
+                |reason| format!("The source map of {} {reason}, so its lines are those of the bundle.", script.path);
             (
                 Arc::downgrade(script),
-                load(script, program).map_err(|reason| gaps.push(complain(reason).into())).ok().flatten(),
+                load(script, application).map_err(|reason| gaps.push(complain(reason).into())).ok().flatten(),
             )
         });
         self.0.drain(..self.0.len().saturating_sub(KEPT_MAPS));
@@ -61,9 +60,9 @@ impl SourceMaps {
     }
 }
 
-fn load(script: &Script, program: &Program) -> Result<Option<Map>, &'static str> {
+fn load(script: &ScriptFile, application: &Application) -> Result<Option<Map>, &'static str> {
     const BROKEN: &str = "is not valid";
-    let Ok(own) = Url::from_file_path(&*script.file) else { return Ok(None) };
+    let Ok(own) = Url::from_file_path(&*script.path) else { return Ok(None) };
     let (decoded, base, may_be_stale) = match script.map_url.as_deref() {
         Some(url) if url.starts_with("data:") => {
             // The parser knows only this spelling of the header.
@@ -74,14 +73,14 @@ fn load(script: &Script, program: &Program) -> Result<Option<Map>, &'static str>
             let url =
                 named.map_or_else(|| Url::parse(&format!("{own}.map")), |name| own.join(name)).map_err(|_| BROKEN)?;
             let path = url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or("is not a local file")?;
-            let (bytes, modified) = match program.read(Path::new(&path), LARGEST_MAP) {
+            let (bytes, modified) = match application.read(Path::new(&path), LARGEST_MAP) {
                 // Packages often leave out the maps that they name.
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
                 Err(error) if error.kind() == ErrorKind::FileTooLarge => return Err("is larger than 256 MiB"),
                 read => read.map_err(|_| "cannot be read by the program's user")?,
             };
             let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-            (sourcemap::decode_slice(json), url, modified > program.started)
+            (sourcemap::decode_slice(json), url, modified > application.started)
         }
     };
     let map = match decoded.map_err(|_| BROKEN)? {

@@ -1,0 +1,47 @@
+//! Chooses how to trace, and says so.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::arguments::Choice;
+use super::hook;
+use super::messages::say;
+use crate::event::Pid;
+use crate::source::{Backend, Options, Source, System};
+
+pub const SLEEP_WARNING: &str = "this Mac has slept since it started, and DTrace is reported to freeze such a Mac";
+
+pub fn start(choice: Choice, system: &Arc<dyn System>, targets: &[Pid], options: &Options) -> Result<Box<dyn Source>> {
+    let start = |backend: Backend| backend.start(system.clone(), targets, options);
+    let (backend, source, why_not_best) = match choice.backend() {
+        Some(backend) => {
+            if backend == Backend::Dtrace && backend.check(&**system, targets).is_ok() && system.has_slept() {
+                say(&format!("Warning: {SLEEP_WARNING}. To be safe, restart it first."));
+            }
+            (backend, start(backend)?, None)
+        }
+        None => match check_for_auto(&**system, targets).and_then(|()| start(Backend::BEST)) {
+            Ok(source) => (Backend::BEST, source, None),
+            Err(error) => (Backend::Poll, start(Backend::Poll)?, Some(error)),
+        },
+    };
+    let hint = (backend != Backend::Ebpf).then(|| hook::hint(&**system, targets)).flatten();
+    let choice = match (why_not_best, choice.backend()) {
+        (Some(error), _) => Some(format!("Using polling rather than {}, because {error:#}.", Backend::BEST.name())),
+        (None, None) => Some(format!("Using {}, which sees every call.", backend.name())),
+        (None, Some(_)) => None,
+    };
+    let line = choice.into_iter().chain(hint).collect::<Vec<_>>().join(" ");
+    if !line.is_empty() {
+        say(&line);
+    }
+    Ok(source)
+}
+
+/// A freeze is not to be risked unless the user asks for DTrace by name.
+pub fn check_for_auto(system: &dyn System, targets: &[Pid]) -> Result<()> {
+    Backend::BEST.check(system, targets)?;
+    ensure!(!system.has_slept(), "{SLEEP_WARNING}: restart it, or take the risk with `--backend dtrace`");
+    Ok(())
+}

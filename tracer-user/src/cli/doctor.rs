@@ -1,0 +1,102 @@
+//! `fdtrace doctor`: what works here, and the remedy for what does not.
+
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::backend::{SLEEP_WARNING, check_for_auto};
+use super::hook;
+use super::messages::reason;
+use crate::analysis::words::{counted, number};
+use crate::event::{Fact, Pid};
+use crate::output::inert;
+use crate::source::{Backend, Listing, Options, System};
+
+#[derive(Default)]
+struct Findings(String);
+
+impl Findings {
+    fn add(&mut self, subject: &str, finding: Result<String>) -> bool {
+        let (mark, text) = match &finding {
+            Ok(text) => ("ok", text.clone()),
+            Err(error) => ("NO", format!("{error:#}")),
+        };
+        self.0 += &format!("{mark}  {subject:8} {}\n", inert(&text));
+        finding.is_ok()
+    }
+}
+
+/// Returns whether anything can trace.
+pub fn examine(system: &Arc<dyn System>, id: Option<Pid>, options: &Options) -> Result<bool> {
+    let target = id.map(|id| system.resolve_target(id)).transpose()?;
+    let (targets, mut findings) = (target.as_slice(), Findings::default());
+
+    let is_safe = !system.has_slept();
+    // Only starting it shows that the kernel takes the probes. Without targets they trace nothing.
+    let trial = || if is_safe { Backend::BEST.start(system.clone(), &[], options).map(drop) } else { Ok(()) };
+    let best = Backend::BEST.check(&**system, targets).and_then(|()| trial());
+    let has_best = findings.add(Backend::BEST.name(), best.map(|()| "sees every call, with its stack".into()));
+    if Backend::BEST == Backend::Dtrace {
+        let risk = || anyhow!("{SLEEP_WARNING}: restart it before you use DTrace");
+        findings.add("sleep", is_safe.then(|| "this Mac has not slept since it started".into()).ok_or_else(risk));
+    }
+    let poll = Backend::Poll.check(&**system, targets).map(|()| "sees what stays open, in your own processes".into());
+    let can_poll = findings.add("polling", poll);
+    let backend = if has_best && check_for_auto(&**system, targets).is_ok() { Backend::BEST } else { Backend::Poll };
+
+    if backend != Backend::Ebpf {
+        findings.add("hook", hook_file(options));
+    }
+    if let Some(pid) = target.filter(|_| can_poll) {
+        findings.add("lines", lines(&**system, pid, backend));
+        findings.add("limit", room(&**system, pid));
+    }
+    let conclusion = match has_best || can_poll {
+        true => format!("fdtrace will use {}.", backend.name()),
+        false => "fdtrace cannot trace that process.".to_owned(),
+    };
+    writeln!(io::stdout(), "{}\n{conclusion}", findings.0)
+        .map_err(|error| anyhow!("cannot print ({})", reason(&error)))?;
+    Ok(has_best || can_poll)
+}
+
+fn hook_file(options: &Options) -> Result<String> {
+    let path = options.hook.path.display();
+    match options.hook.is_current() {
+        Ok(true) => Ok(format!("{path} is up to date")),
+        Ok(false) => Err(anyhow!("{path} is from another version: run `fdtrace hook node`, and restart your program")),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(anyhow!("it has not been written: for a Node program, {}", hook::RECIPE))
+        }
+        Err(error) => {
+            Err(anyhow!("{path} cannot be read ({}): remove it, and run `fdtrace hook node`", reason(&error)))
+        }
+    }
+}
+
+fn lines(system: &dyn System, pid: Pid, backend: Backend) -> Result<String> {
+    match (backend, system.runs_node(pid)) {
+        (Backend::Ebpf, true) => Ok(format!("pid {pid} runs Node, whose frames are read from its memory")),
+        (_, true) if hook::is_loaded(system, pid) => Ok(format!("pid {pid} runs Node with the hook")),
+        (_, true) => Err(anyhow!("pid {pid} runs Node without the hook: {}", hook::RECIPE)),
+        (Backend::Poll, false) => {
+            Err(anyhow!("pid {pid} does not run Node, so only {} can name its lines: see above", Backend::BEST.name()))
+        }
+        (_, false) => Ok(format!("pid {pid} gets lines where it has debug information")),
+    }
+}
+
+fn room(system: &dyn System, pid: Pid) -> Result<String> {
+    let open = system.descriptors(pid, &Listing::new())?.len() as u64;
+    let ceilings =
+        system.limits().into_iter().filter_map(|it| if let Fact::SpawnCeiling(it) = it { Some(it) } else { None });
+    let holds = format!("pid {pid} holds {}", counted(open, "descriptor"));
+    match ceilings.chain(system.descriptor_limit(pid)).min() {
+        Some(limit) if open * 10 >= limit * 9 => {
+            Err(anyhow!("{holds}, and the limit is {}: trace it now, before you restart it", number(limit)))
+        }
+        Some(limit) => Ok(format!("{holds}, and the limit is {}", number(limit))),
+        None => Ok(holds),
+    }
+}

@@ -1,0 +1,114 @@
+//! An address to its functions, files and lines.
+
+use std::borrow::Cow;
+use std::path::{Component, Path, PathBuf};
+
+use addr2line::Context;
+use gimli::{Dwarf, Reader as _, SectionId};
+
+use super::bytes::{Bytes, Reader};
+use super::runtime_code::is_runtime;
+use crate::event::{Frame, Language, Text};
+
+const MOST_INLINED_FRAMES: usize = 64;
+const LONGEST_NAME: usize = 1024;
+
+pub fn load(section: impl Fn(&str) -> Option<Bytes>) -> Dwarf<Reader> {
+    let Ok(dwarf) = Dwarf::load::<_, std::convert::Infallible>(|id| {
+        // Where variables live is of no use here, and is often the largest part.
+        let is_wanted = !matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro);
+        Ok(is_wanted.then(|| section(id.name())).flatten().unwrap_or_default().reader())
+    });
+    dwarf
+}
+
+/// The function at a link-time address of `module`, and those inlined into it, innermost first.
+pub fn frames(
+    lines: Option<&Context<Reader>>,
+    module: &Text,
+    address: u64,
+    symbol: impl FnOnce() -> Option<Text>,
+) -> Vec<Frame> {
+    let mut frames = lines.and_then(|lines| inlined_frames(lines, address)).unwrap_or_default();
+    if frames.is_empty() {
+        frames.push(Frame::default());
+    }
+    if let Some(outermost @ Frame { function: None, .. }) = frames.last_mut() {
+        outermost.function = symbol();
+    }
+    for frame in &mut frames {
+        frame.module = Some(module.clone());
+        frame.offset = frame.line.is_none().then_some(address);
+        frame.runtime = is_runtime(frame);
+    }
+    frames
+}
+
+fn inlined_frames(lines: &Context<Reader>, address: u64) -> Option<Vec<Frame>> {
+    let mut found = lines.find_frames(address).skip_all_loads().ok()?;
+    let frames = std::iter::from_fn(|| found.next().ok()?).take(MOST_INLINED_FRAMES).map(|frame| {
+        let function = frame.function.as_ref();
+        let name = function.and_then(|function| Some(demangle(&function.name.to_slice().ok()?)));
+        let location = frame.location.as_ref();
+        Frame {
+            function: name,
+            file: location.and_then(|location| location.file).map(normalized),
+            line: location.and_then(|location| location.line).filter(|&line| line > 0),
+            language: function.and_then(|function| function.language).map_or(Language::Native, language),
+            ..Frame::default()
+        }
+    });
+    Some(frames.collect())
+}
+
+pub fn demangle(name: &[u8]) -> Text {
+    let name = Text::from_bytes(&name[..name.len().min(LONGEST_NAME)]);
+    // Without this test, a C function named `f` would come out as the C++ type `float`.
+    if !(name.starts_with("_Z") || name.starts_with("_R")) {
+        return name;
+    }
+    let plain = addr2line::demangle_auto(Cow::Borrowed(&name), None);
+    plain[..plain.floor_char_boundary(LONGEST_NAME)].into()
+}
+
+/// Takes `.` and `..` out of a path that a compiler joined together.
+fn normalized(path: &str) -> Text {
+    let mut plain = PathBuf::new();
+    for component in Path::new(path).components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if plain.file_name().is_some() => drop(plain.pop()),
+            _ => plain.push(component),
+        }
+    }
+    Text::from_path(&plain)
+}
+
+fn language(language: gimli::DwLang) -> Language {
+    let name = language.static_string().unwrap_or_default().trim_start_matches("DW_LANG_");
+    match name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '_') {
+        "C" => Language::C,
+        "C_plus_plus" => Language::Cpp,
+        "Rust" => Language::Rust,
+        "Go" => Language::Go,
+        _ => Language::Native,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        assert_eq!(&*demangle(b"f"), "f");
+        assert_eq!(&*demangle(b"_ZN5store4openEi"), "store::open(int)");
+        assert_eq!(&*demangle(b"_ZN3app4open17h0123456789abcdefE"), "app::open");
+    }
+
+    #[test]
+    fn paths_lose_their_detours() {
+        assert_eq!(&*normalized("/w/build/../src/./a.c"), "/w/src/a.c");
+        assert_eq!(&*normalized("./io/../../sysdeps/open.c"), "../sysdeps/open.c");
+    }
+}

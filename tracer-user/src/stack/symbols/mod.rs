@@ -1,0 +1,10 @@
+//! Names and lines for machine code, whatever the format of its file.
+
+pub mod bytes;
+pub mod dwarf;
+mod mach_o;
+mod perf_map;
+mod raw_stacks;
+pub mod runtime_code;
+
+pub use raw_stacks::{ImageCache, ProcessCode, Region};
