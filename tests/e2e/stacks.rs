@@ -13,9 +13,10 @@ fn assert_names_the_drip(report: &Report) {
 
 #[test]
 fn awkward_frames_are_unwound_without_frame_pointers() {
-    for flags in
-        ["-O2 -g", "-O0 -g", "-O2 -g -no-pie", "-O2 -g -D_FORTIFY_SOURCE=2", "-O2 -g -fno-asynchronous-unwind-tables"]
-    {
+    let only_debug_frame = "-O2 -g -fno-asynchronous-unwind-tables -fno-unwind-tables";
+    let signed_returns = cfg!(target_arch = "aarch64").then_some("-O2 -g -mbranch-protection=standard");
+    let everywhere = ["-O2 -g", "-O0 -g", "-O2 -g -no-pie", "-O2 -g -D_FORTIFY_SOURCE=2", only_debug_frame];
+    for flags in everywhere.into_iter().chain(signed_returns) {
         let program = Program::build_with("frames.c", flags);
         let (_target, report) = trace(&program, 1);
         let path = |label| report.path_to(report.site(label));

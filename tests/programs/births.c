@@ -12,11 +12,18 @@
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
 
+// A call that has a successor. arm64 lacks these, and libc makes the successor there.
+#ifdef SYS_open
+#define OLD(call, ...) syscall(SYS_##call, __VA_ARGS__)
+#else
+#define OLD(call, ...) call(__VA_ARGS__)
+#endif
+
 static void paths(void) {
   struct open_how how = {.flags = O_RDONLY};
-  MUST(syscall(SYS_creat, "made", 0644)); // @file 1 creat
+  MUST(OLD(creat, "made", 0644)); // @file 1 creat
   MUST(symlink("made", "link"));
-  MUST(syscall(SYS_open, "link", O_RDONLY)); // @file 1 open
+  MUST(OLD(open, "link", O_RDONLY)); // @file 1 open
   int here = dirfd(opendir(".")); // @directory 1
   MUST(openat(here, "./made", O_PATH)); // @file 1 openat
   MUST(syscall(SYS_openat2, here, "made", &how, sizeof how)); // @file 1 openat2
@@ -32,9 +39,9 @@ static void anonymous(void) {
   sigset_t none;
   sigemptyset(&none);
   MUST(epoll_create1(0)); // @epoll 1
-  MUST(syscall(SYS_epoll_create, 1)); // @epoll 1 old
+  MUST(OLD(epoll_create, 1)); // @epoll 1 old
   MUST(eventfd(0, 0)); // @eventfd 1
-  MUST(syscall(SYS_eventfd, 0)); // @eventfd 1 old
+  MUST(OLD(eventfd, 0, 0)); // @eventfd 1 old
   MUST(timerfd_create(CLOCK_MONOTONIC, 0)); // @timerfd 1
   int signals = MUST(signalfd(-1, &none, 0)); // @signalfd 1
   MUST(signalfd(signals, &none, 0));
@@ -47,7 +54,7 @@ static void anonymous(void) {
 
 static void copies(void) {
   int ends[2];
-  MUST(syscall(SYS_pipe, ends)); // @pipe 2 old
+  MUST(OLD(pipe, ends)); // @pipe 2 old
   MUST(pipe2(ends, O_CLOEXEC)); // @pipe 2
   MUST(dup(ends[0])); // @pipe 1 dup
   MUST(dup2(ends[0], 200)); // @pipe 1 dup2

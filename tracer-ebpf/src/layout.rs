@@ -1,25 +1,29 @@
 //! The kernel struct members that the probes read.
 //!
 //! Rust emits no CO-RE relocations, so the loader looks each offset up in the running kernel's BTF
-//! and writes it to the `LAYOUT` global.
+//! and writes it to the `LAYOUT` global. Registers are such members too, so one object serves x86-64 and arm64.
 
 /// The offset of a member that this kernel lacks.
 pub const ABSENT: u32 = u32::MAX;
 
+const fn either(on_x86_64: &'static str, on_arm64: &'static str) -> &'static str {
+    if cfg!(target_arch = "aarch64") { on_arm64 } else { on_x86_64 }
+}
+
 macro_rules! fields {
-    (required { $($required:ident = $required_path:literal,)* } optional { $($optional:ident = $optional_path:literal,)* }) => {
+    (required { $($required:ident = $required_path:expr,)* } optional { $($optional:ident = $optional_path:expr,)* }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Field { $($required,)* $($optional,)* }
 
         impl Field {
             pub const ALL: &[Field] = &[$(Field::$required,)* $(Field::$optional,)*];
 
-            /// `struct.member.member`, through embedded structs only.
+            /// `struct.member.member`, through embedded structs only. A last `[N]` picks one of an array of `u64`.
             pub const fn path(self) -> &'static str {
                 match self { $(Field::$required => $required_path,)* $(Field::$optional => $optional_path,)* }
             }
 
-            /// Whether the member depends on the kernel's version or configuration.
+            /// Whether the member depends on the kernel's version, configuration or architecture.
             pub const fn is_optional(self) -> bool {
                 matches!(self, $(Field::$optional)|*)
             }
@@ -39,27 +43,29 @@ fields! {
         TaskSignal = "task_struct.signal",
         TaskSighand = "task_struct.sighand",
         TaskExitCode = "task_struct.exit_code",
-        TaskThreadPointer = "task_struct.thread.fsbase",
-        TaskStatus = "task_struct.thread_info.status",
+        TaskThreadPointer = either("task_struct.thread.fsbase", "task_struct.thread.uw.tp_value"),
+        TaskStatus = either("task_struct.thread_info.status", "task_struct.thread_info.flags"),
         TaskCredentials = "task_struct.cred",
         CredentialsUid = "cred.euid",
         CredentialsGid = "cred.egid",
-        RegisterCall = "pt_regs.orig_ax",
-        RegisterArgument0 = "pt_regs.di",
-        RegisterArgument1 = "pt_regs.si",
-        RegisterArgument2 = "pt_regs.dx",
-        RegisterArgument3 = "pt_regs.r10",
-        RegisterArgument4 = "pt_regs.r8",
-        RegisterArgument5 = "pt_regs.r9",
-        RegisterIp = "pt_regs.ip",
+        RegisterCall = either("pt_regs.orig_ax", "pt_regs.syscallno"),
+        // On arm64 the result replaces the first argument, of which the kernel keeps a copy.
+        RegisterArgument0 = either("pt_regs.di", "pt_regs.orig_x0"),
+        RegisterArgument1 = either("pt_regs.si", "pt_regs.regs[1]"),
+        RegisterArgument2 = either("pt_regs.dx", "pt_regs.regs[2]"),
+        RegisterArgument3 = either("pt_regs.r10", "pt_regs.regs[3]"),
+        RegisterArgument4 = either("pt_regs.r8", "pt_regs.regs[4]"),
+        RegisterArgument5 = either("pt_regs.r9", "pt_regs.regs[5]"),
+        RegisterFunctionArgument3 = either("pt_regs.cx", "pt_regs.regs[3]"),
+        RegisterIp = either("pt_regs.ip", "pt_regs.pc"),
         RegisterSp = "pt_regs.sp",
-        RegisterFp = "pt_regs.bp",
-        RegisterBx = "pt_regs.bx",
-        RegisterCx = "pt_regs.cx",
-        Register12 = "pt_regs.r12",
-        Register13 = "pt_regs.r13",
-        Register14 = "pt_regs.r14",
-        Register15 = "pt_regs.r15",
+        RegisterFp = either("pt_regs.bp", "pt_regs.regs[29]"),
+        RegisterPreserved0 = either("pt_regs.bx", "pt_regs.regs[19]"),
+        RegisterPreserved1 = either("pt_regs.bp", "pt_regs.regs[20]"),
+        RegisterPreserved2 = either("pt_regs.r12", "pt_regs.regs[21]"),
+        RegisterPreserved3 = either("pt_regs.r13", "pt_regs.regs[22]"),
+        RegisterPreserved4 = either("pt_regs.r14", "pt_regs.regs[23]"),
+        RegisterPreserved5 = either("pt_regs.r15", "pt_regs.regs[24]"),
         PidLevel = "pid.level",
         PidNumbers = "pid.numbers",
         UpidNumber = "upid.nr",
@@ -110,6 +116,11 @@ fields! {
         SockPeerV4 = "sock_common.skc_daddr",
     }
     optional {
+        RegisterLink = "pt_regs.regs[30]",
+        RegisterPreserved6 = "pt_regs.regs[25]",
+        RegisterPreserved7 = "pt_regs.regs[26]",
+        RegisterPreserved8 = "pt_regs.regs[27]",
+        RegisterPreserved9 = "pt_regs.regs[28]",
         SockPeerV6 = "sock_common.skc_v6_daddr",
         GroupMarks = "fsnotify_group.marks_list",
         MarkLink = "inotify_inode_mark.fsn_mark.g_list",

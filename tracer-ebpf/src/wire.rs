@@ -98,12 +98,14 @@ records! {
         flags: u16,
         call: u32,
     }
-    Registers[24] {
+    Registers[32] {
         ip: u64,
         sp: u64,
         fp: u64,
+        /// The link register of arm64, or 0.
+        lr: u64,
     }
-    StackPiece[40] {
+    StackPiece[48] {
         /// 0 starts a new stack.
         index: u64,
         address: u64,

@@ -43,6 +43,16 @@ fn opens_through_io_uring_are_too() {
     assert!(items(&report.json["failures"]).iter().any(|failure| failure["call"] == "io_uring openat"));
 }
 
+#[cfg(target_arch = "aarch64")]
+#[test]
+fn async_stacks_are_said_to_have_no_effect() {
+    let (_target, report) = trace_with_async_stacks(&nodes().last().unwrap().script("later_ticks.js"));
+    assert_has(&report.warnings(), &["--async-stacks has no effect on arm64"]);
+    let streams = report.sites().iter().find(|site| site["kinds"]["file"] == 7).expect("one site for all streams");
+    assert_eq!(streams["caller_hidden"], true);
+}
+
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn async_stacks_recover_the_callers_of_streams_and_connections() {
     for node in nodes() {

@@ -5,8 +5,10 @@ use fdtrace_ebpf::layout::Field;
 use fdtrace_ebpf::settings::Role;
 use fdtrace_ebpf::wire::Registers;
 
-use crate::kernel::offset;
+use crate::kernel::{has, offset};
 use crate::maps::{ROLES, opaque};
+
+pub const PRESERVED_REGISTERS: usize = 10;
 
 /// A `struct pt_regs *` whose type the verifier knows, so that it is read without a helper.
 #[derive(Clone, Copy)]
@@ -25,14 +27,24 @@ impl Call {
     }
 
     #[inline(always)]
-    fn register(self, field: Field) -> u64 {
+    fn read<T>(self, field: Field) -> T {
         // SAFETY: the verifier checks the constant offset against the kernel's type.
-        unsafe { self.0.add(offset(field) as usize).cast::<u64>().read_volatile() }
+        unsafe { self.0.add(offset(field) as usize).cast::<T>().read_volatile() }
     }
 
     #[inline(always)]
-    pub fn number(self) -> u64 {
-        self.register(Field::RegisterCall)
+    fn register(self, field: Field) -> u64 {
+        self.read(field)
+    }
+
+    #[inline(always)]
+    fn optional_register(self, field: Field) -> u64 {
+        if has(field) { self.register(field) } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn number(self) -> u32 {
+        self.read(Field::RegisterCall)
     }
 
     #[inline(always)]
@@ -57,30 +69,27 @@ impl Call {
         self.register(const { REGISTERS[INDEX] })
     }
 
-    /// For a thread that has stopped at the start of a function.
+    /// All but the first, for a thread that has stopped at the start of a function.
     #[inline(always)]
-    pub fn function_arguments(self) -> [u64; 6] {
-        let fourth = self.register(Field::RegisterCx);
-        [
-            self.argument::<0>(),
-            self.argument::<1>(),
-            self.argument::<2>(),
-            fourth,
-            self.argument::<4>(),
-            self.argument::<5>(),
-        ]
+    pub fn later_function_arguments(self) -> [u64; 5] {
+        let fourth = self.register(Field::RegisterFunctionArgument3);
+        [self.argument::<1>(), self.argument::<2>(), fourth, self.argument::<4>(), self.argument::<5>()]
     }
 
-    /// The registers that a function has to leave as it found them.
+    /// The registers that a function has to leave as it found them, and then zeros.
     #[inline(always)]
-    pub fn preserved_registers(self) -> [u64; 6] {
+    pub fn preserved_registers(self) -> [u64; PRESERVED_REGISTERS] {
         [
-            self.register(Field::RegisterBx),
-            self.register(Field::RegisterFp),
-            self.register(Field::Register12),
-            self.register(Field::Register13),
-            self.register(Field::Register14),
-            self.register(Field::Register15),
+            self.register(Field::RegisterPreserved0),
+            self.register(Field::RegisterPreserved1),
+            self.register(Field::RegisterPreserved2),
+            self.register(Field::RegisterPreserved3),
+            self.register(Field::RegisterPreserved4),
+            self.register(Field::RegisterPreserved5),
+            self.optional_register(Field::RegisterPreserved6),
+            self.optional_register(Field::RegisterPreserved7),
+            self.optional_register(Field::RegisterPreserved8),
+            self.optional_register(Field::RegisterPreserved9),
         ]
     }
 
@@ -90,6 +99,7 @@ impl Call {
             ip: self.register(Field::RegisterIp),
             sp: self.register(Field::RegisterSp),
             fp: self.register(Field::RegisterFp),
+            lr: self.optional_register(Field::RegisterLink),
         }
     }
 }

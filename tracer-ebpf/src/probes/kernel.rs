@@ -19,6 +19,11 @@ pub fn has(field: Field) -> bool {
 }
 
 #[inline(always)]
+pub fn is_arm64() -> bool {
+    has(Field::RegisterLink)
+}
+
+#[inline(always)]
 pub fn read<T: Pod>(address: u64) -> T {
     let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the helper fills all of `value`, with zeros on a fault, and any bits are a `T`.

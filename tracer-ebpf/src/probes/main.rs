@@ -92,6 +92,7 @@ fn node_request(context: ProbeContext) -> u32 {
     0
 }
 
+/// Loaded only on x86-64, whose layout of the context it is built with.
 #[perf_event]
 fn node_schedule(context: PerfEventContext) -> u32 {
     // SAFETY: the context of such a program is a `bpf_perf_event_data`.

@@ -23,7 +23,7 @@ pub fn forked(child: Task) {
         standing::LAUNCHER => standing::LAUNCHING,
         _ => return,
     };
-    let Some(record) = Record::begin(Probe::Fork, pid, Call::current().number() as u32) else { return };
+    let Some(record) = Record::begin(Probe::Fork, pid, Call::current().number()) else { return };
     let child_inside = child.id_known_to(Task::current()).into();
     let fork = Fork { child_table: child.files(), child_inside, child: child.pid(), parent: child.parent().pid() };
     let shares_table = fork.child_table == record.header.table;
@@ -54,6 +54,10 @@ pub fn executed() -> Option<u32> {
     };
     let record = Record::begin(Probe::Exec, pid, 0)?;
     let task = Task::current();
+    // The later calls of a 32-bit program are noticed only if their numbers happen to have a role.
+    if task.is_in_foreign_call() {
+        count(Counter::ForeignCalls);
+    }
     let memory = task.memory();
     table::send_if_unshared(record);
     table::send_open_bits(record, record.header.table);
@@ -130,7 +134,7 @@ pub fn signalled(number: u32, information: u64, receiver: Task) {
     if receiver == pid || standing_of(pid) != standing::TRACED || standing_of(receiver) != standing::TRACED {
         return;
     }
-    let Some(record) = Record::begin(Probe::Signal, pid, call.number() as u32) else { return };
+    let Some(record) = Record::begin(Probe::Signal, pid, call.number()) else { return };
     stack::capture(record);
     let to_group = role == Role::Kill && call.argument::<0>() as i32 <= 0;
     record.send_body(Kind::Signalled, Signal { receiver, number, to_group: to_group.into() });

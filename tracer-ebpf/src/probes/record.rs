@@ -64,7 +64,7 @@ pub struct LoopState {
     pub bits: u64,
     pub note_count: u64,
     pub notes: [[u64; 2]; MOST_NOTES],
-    pub candidates: [u64; 46],
+    pub candidates: [u64; 50],
 }
 
 impl Record {

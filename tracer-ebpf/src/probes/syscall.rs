@@ -29,7 +29,7 @@ fn begin(probe: Probe, call: Call) -> Option<&'static mut Record> {
         count(Counter::ForeignCalls);
         return None;
     }
-    Record::begin(probe, pid, call.number() as u32)
+    Record::begin(probe, pid, call.number())
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated::bpf_get_current_tas
 use fdtrace_ebpf::layout::Field;
 use fdtrace_ebpf::settings::INITIAL_PID_NAMESPACE;
 
-use crate::kernel::{member, offset, read};
+use crate::kernel::{is_arm64, member, offset, read};
 use crate::maps::{SETTINGS, opaque};
 
 /// `sizeof(struct upid)`.
@@ -105,7 +105,8 @@ impl Task {
     #[inline(always)]
     pub fn is_in_foreign_call(self) -> bool {
         const TS_COMPAT: u32 = 2;
-        member::<u32>(self.0, Field::TaskStatus) & TS_COMPAT != 0
+        const TIF_32BIT: u32 = 1 << 22;
+        member::<u32>(self.0, Field::TaskStatus) & if is_arm64() { TIF_32BIT } else { TS_COMPAT } != 0
     }
 }
 

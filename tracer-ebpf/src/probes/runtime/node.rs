@@ -5,14 +5,16 @@ use aya_ebpf::maps::LruHashMap;
 use fdtrace_ebpf::settings::standing;
 use fdtrace_ebpf::wire::{Kind, Request, RuntimeNotes, StackPiece, flag};
 
-use crate::call::Call;
-use crate::kernel::{read_user, repeat};
+use crate::call::{Call, PRESERVED_REGISTERS};
+use crate::kernel::{is_arm64, read_user, repeat};
 use crate::maps::{opaque, standing_of};
 use crate::record::{MOST_NOTES, Probe, Record};
 use crate::stack;
 use crate::task::Task;
 
 const PIECE_START: u64 = size_of::<StackPiece>() as u64;
+/// The bits that are clear in an aligned user address.
+const NOT_ADDRESS: u64 = 0xFFFF_0000_0000_0007;
 
 /// Where each watched thread keeps the async id that it is executing.
 #[map]
@@ -20,7 +22,7 @@ static EXECUTION_IDS: LruHashMap<u32, u64> = LruHashMap::with_max_entries(4096, 
 
 #[inline(always)]
 fn is_heap_object(word: u64) -> bool {
-    word & 0xFFFF_8000_0000_0007 == 1 && word > 0xFFFF
+    word & NOT_ADDRESS == 1 && word > 0xFFFF
 }
 
 /// Notes each JavaScript frame's `SharedFunctionInfo`, which stays put. The `JSFunction` that
@@ -81,7 +83,7 @@ pub fn send_notes(record: &mut Record) {
 /// At the start of a `uv_fs_*` function, whose callback is argument `callback_index`.
 #[inline(always)]
 pub fn requested(callback_index: u64) {
-    let [_, request, _, fourth, fifth, sixth] = Call::current().function_arguments();
+    let [request, _, fourth, fifth, sixth] = Call::current().later_function_arguments();
     let callback = match callback_index {
         3 => fourth,
         4 => fifth,
@@ -121,12 +123,13 @@ pub fn scheduled(address: u64) {
 /// `opendir`, has pushed it. The request is the one whose own copy of the path is being opened.
 #[inline(never)]
 pub fn request_behind(record: &mut Record, call: Call, path: u64) -> u64 {
-    const O_DIRECTORY: u64 = 0o200_000;
-    const REGISTERS: usize = 6;
+    const O_DIRECTORY_ON_X86: u64 = 0o200_000;
+    const REGISTERS: usize = PRESERVED_REGISTERS;
     const STACK_WORDS: usize = 40;
     let mut count = REGISTERS;
     record.loops.candidates[..REGISTERS].copy_from_slice(&call.preserved_registers());
-    if call.argument::<2>() & O_DIRECTORY != 0 {
+    // On arm64 glibc's `open` itself takes over the first of those registers.
+    if is_arm64() || call.argument::<2>() & O_DIRECTORY_ON_X86 != 0 {
         crate::kernel::read_user_into(&mut record.loops.candidates[REGISTERS..][..STACK_WORDS], call.registers().sp);
         count += STACK_WORDS;
     }
@@ -135,7 +138,7 @@ pub fn request_behind(record: &mut Record, call: Call, path: u64) -> u64 {
         let Some(&pointer) = record.loops.candidates.get(opaque(&index) as usize) else { return false };
         // The request itself, its `work_req`, and that one's queue.
         for request in [pointer, pointer.wrapping_sub(336), pointer.wrapping_sub(360)] {
-            if pointer & 0xFFFF_8000_0000_0007 == 0 && pointer > 0xFFFF && is_request_for(request, path) {
+            if pointer & NOT_ADDRESS == 0 && pointer > 0xFFFF && is_request_for(request, path) {
                 record.loops.cursor = request;
                 return false;
             }

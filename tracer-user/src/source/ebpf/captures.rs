@@ -1,7 +1,7 @@
 //! Puts together what the probes send in pieces ahead of a record.
 
 use fdtrace_ebpf::settings::STACK_LIMIT;
-use fdtrace_ebpf::wire::{RuntimeNotes, StackPiece};
+use fdtrace_ebpf::wire::{self, RuntimeNotes, StackPiece};
 use rustc_hash::FxHashMap;
 
 use crate::event::Pid;
@@ -24,7 +24,8 @@ impl Captures {
             if self.stacks.len() >= MOST_THREADS {
                 self.stacks.clear();
             }
-            let registers = Registers { ip: piece.registers.ip, sp: piece.registers.sp, fp: piece.registers.fp };
+            let wire::Registers { ip, sp, fp, lr } = piece.registers;
+            let registers = Registers { ip, sp, fp, lr: (lr != 0).then_some(lr) };
             let bytes = self.spare.pop().unwrap_or_default();
             self.stacks
                 .insert(thread, StackCopy { registers, start: piece.address, bytes, thread, ..StackCopy::default() });

@@ -33,6 +33,9 @@ const SEARCHES: u32 = 24;
 /// x86 has four, and a debugger may want one.
 const WATCHPOINTS_PER_THREAD: usize = 3;
 const OUTER_STACK_WORDS: usize = 4096;
+/// arm64 traps before the write, and a kernel that does not then step over it holds the thread there for good.
+const HAS_WATCHPOINTS: bool = cfg!(target_arch = "x86_64");
+const NO_WATCHPOINTS: &str = "--async-stacks has no effect on arm64, where fdtrace sets no hardware watchpoints.";
 
 enum Order {
     Plant(Pid, Vec<Hook>),
@@ -48,7 +51,9 @@ pub struct Hooks(Sender<Order>);
 impl Hooks {
     pub fn start(ebpf: Arc<Mutex<Ebpf>>, watches_tasks: bool) -> Result<Self> {
         let (sender, orders) = channel();
-        let mut keeper = Keeper { ebpf, watches_tasks, processes: BTreeMap::new(), gaps: BTreeSet::new() };
+        let gaps = (watches_tasks && !HAS_WATCHPOINTS).then(|| NO_WATCHPOINTS.to_owned()).into_iter().collect();
+        let watches_tasks = watches_tasks && HAS_WATCHPOINTS;
+        let mut keeper = Keeper { ebpf, watches_tasks, processes: BTreeMap::new(), gaps };
         keeper.load().unwrap_or_else(|error| log::debug!("{error:#}"));
         thread::Builder::new().name("hooks".into()).spawn(move || keeper.run(&orders))?;
         Ok(Self(sender))

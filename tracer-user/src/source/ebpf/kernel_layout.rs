@@ -37,11 +37,12 @@ impl KernelTypes {
     }
 
     fn offset(&self, path: &str) -> Option<u32> {
+        let (path, within_array) = split_index(path);
         let (name, members) = path.split_once('.')?;
         let members: Vec<&str> = members.split('.').collect();
         // Unrelated parts of the kernel can use one name for different structs.
         self.0.resolve_types_by_name(name).ok()?.into_iter().find_map(|named| match named {
-            Type::Struct(outer) => self.offset_within(&outer, &members),
+            Type::Struct(outer) => Some(self.offset_within(&outer, &members)? + within_array),
             _ => None,
         })
     }
@@ -59,6 +60,12 @@ impl KernelTypes {
             Some(member.bit_offset() / 8 + self.offset_within(&inner, rest)?)
         })
     }
+}
+
+/// A path without its last `[N]`, and the offset of that element.
+fn split_index(path: &str) -> (&str, u32) {
+    let indexed = path.strip_suffix(']').and_then(|path| path.split_once('['));
+    indexed.and_then(|(array, index)| Some((array, index.parse::<u32>().ok()? * 8))).unwrap_or((path, 0))
 }
 
 #[cfg(test)]
@@ -91,7 +98,8 @@ mod tests {
             for outer in btf.type_by_kind::<Struct<'_>>().filter(|it| it.name().is_some_and(|it| it == name)) {
                 flatten(&btf, &outer.into(), name, 0, &mut all);
             }
-            let theirs = all.iter().find(|(path, _)| path == field.path()).map_or(ABSENT, |&(_, offset)| offset);
+            let (wanted, within_array) = split_index(field.path());
+            let theirs = all.iter().find(|(path, _)| path == wanted).map_or(ABSENT, |(_, at)| at + within_array);
             assert_eq!(layout[field as usize], theirs, "{}", field.path());
         }
     }

@@ -22,7 +22,10 @@ pub fn check_proc() -> Result<()> {
 }
 
 pub fn check_kernel() -> Result<()> {
-    ensure!(cfg!(target_arch = "x86_64"), "the probes support only x86-64: run the program on such a machine");
+    ensure!(
+        cfg!(any(target_arch = "x86_64", all(target_arch = "aarch64", target_endian = "little"))),
+        "the probes support only x86-64 and arm64: run the program on such a machine"
+    );
     check_release(&nix::sys::utsname::uname()?.release().to_string_lossy())?;
     let capabilities = procfs::process::Process::myself()?.status()?.capeff;
     if capabilities & CAP_SYS_ADMIN == 0 && capabilities & CAP_PERFMON_AND_BPF != CAP_PERFMON_AND_BPF {

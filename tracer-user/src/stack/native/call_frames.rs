@@ -5,11 +5,12 @@
 
 use gimli::{
     BaseAddresses, CfaRule, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry, Operation, ParsedEhFrameHdr,
-    Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, X86_64,
+    Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
 use super::bytes::Reader;
 use super::elf::Elf;
+use super::machine::{FRAME_POINTER, IS_ARM64, STACK_POINTER, VENDOR};
 
 #[derive(Debug)]
 pub struct CallFrames {
@@ -35,17 +36,18 @@ pub enum Rule {
 }
 
 /// `base + offset`, or what the stack holds there.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
     pub base: Base,
     pub offset: i64,
     pub is_stored: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
     StackPointer,
     FramePointer,
+    LinkRegister,
     Cfa,
 }
 
@@ -63,6 +65,22 @@ impl Rule {
         frame_pointer: Value::stored_at_cfa(-16),
         is_signal_frame: false,
     };
+
+    /// The same rule without the stack pointer, for a function whose frame pointer points at the saved
+    /// frame pointer and return address.
+    pub fn by_frame_pointer(self) -> Self {
+        match self {
+            Self::Caller { cfa: Value { base: Base::StackPointer, .. }, return_address, frame_pointer, .. } => {
+                let record = frame_pointer.offset;
+                if [frame_pointer, return_address] != [record, record.wrapping_add(8)].map(Value::stored_at_cfa) {
+                    return Self::Unknown;
+                }
+                let cfa = Value { base: Base::FramePointer, offset: record.wrapping_neg(), is_stored: false };
+                Self::Caller { cfa, return_address, frame_pointer, is_signal_frame: false }
+            }
+            _ => self,
+        }
+    }
 }
 
 impl CallFrames {
@@ -71,12 +89,15 @@ impl CallFrames {
         let bases = BaseAddresses::default()
             .set_eh_frame_hdr(header.as_ref().map_or(0, |section| section.address))
             .set_eh_frame(eh_frame.as_ref().map_or(0, |section| section.address));
-        Self {
+        let mut frames = Self {
             index: header.and_then(|header| EhFrameHdr::from(header.bytes.reader()).parse(&bases, 8).ok()),
             eh_frame: eh_frame.map(|section| section.bytes.reader().into()),
             debug_frame: elf.section(".debug_frame").map(|section| section.bytes.reader().into()),
             bases,
-        }
+        };
+        frames.eh_frame.iter_mut().for_each(|section| section.set_vendor(VENDOR));
+        frames.debug_frame.iter_mut().for_each(|section| section.set_vendor(VENDOR));
+        frames
     }
 
     pub fn rule_at(&self, address: u64) -> Rule {
@@ -115,9 +136,12 @@ impl CallFrames {
             _ => None,
         };
         let return_address = match row.register(entry.cie().return_address_register()) {
+            None | Some(RegisterRule::SameValue) if IS_ARM64 => {
+                Value { base: Base::LinkRegister, offset: 0, is_stored: false }
+            }
             None | Some(RegisterRule::Undefined) => return Some(Rule::Outermost),
             // glibc's `vfork` has popped it into a register, but its slot is still intact.
-            Some(RegisterRule::Register(_)) => Value::stored_at_cfa(-8),
+            Some(RegisterRule::Register(_)) if !IS_ARM64 => Value::stored_at_cfa(-8),
             Some(rule) => saved(rule)?,
         };
         let cfa = match row.cfa() {
@@ -127,15 +151,15 @@ impl CallFrames {
             CfaRule::Expression(value) => expression(value)?,
         };
         let unchanged = Value { base: Base::FramePointer, offset: 0, is_stored: false };
-        let frame_pointer = row.register(X86_64::RBP).and_then(saved).unwrap_or(unchanged);
+        let frame_pointer = row.register(FRAME_POINTER).and_then(saved).unwrap_or(unchanged);
         Some(Rule::Caller { cfa, return_address, frame_pointer, is_signal_frame: entry.is_signal_trampoline() })
     }
 }
 
 fn base(register: Register) -> Option<Base> {
     match register {
-        X86_64::RSP => Some(Base::StackPointer),
-        X86_64::RBP => Some(Base::FramePointer),
+        STACK_POINTER => Some(Base::StackPointer),
+        FRAME_POINTER => Some(Base::FramePointer),
         _ => None,
     }
 }

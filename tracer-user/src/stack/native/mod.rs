@@ -5,6 +5,7 @@ mod bytes;
 mod call_frames;
 mod debug_file;
 mod elf;
+mod machine;
 mod module;
 mod runtime_code;
 mod symbolizer;

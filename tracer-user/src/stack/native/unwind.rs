@@ -5,17 +5,19 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::call_frames::{Base, Rule, Value};
+use super::machine::{IS_ARM64, SYSCALL_INSTRUCTION_BYTES, without_signature};
 use super::{AddressSpace, Module};
 use crate::event::{Pid, Time};
 
 const REMEMBERED_RULES: usize = 200_000;
-const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Registers {
     pub ip: u64,
     pub sp: u64,
     pub fp: u64,
+    /// arm64's link register. It is known only in a frame that was interrupted.
+    pub lr: Option<u64>,
 }
 
 /// A thread's registers, and the top of its stack.
@@ -100,27 +102,43 @@ impl Unwinder {
         // glibc's `clone` ends its unwind information just before the system call instruction.
         let mut inside_call =
             registers.ip.wrapping_sub(if copy.is_outside_call { 0 } else { SYSCALL_INSTRUCTION_BYTES + 1 });
-        let (mut is_innermost, mut is_guess) = (true, false);
+        let (mut is_interrupted, mut is_guess, mut is_sp_exact) = (true, false, true);
         // Each step moves up the copy, so the loop ends with it.
         loop {
             let place = space.find(inside_call);
             let mut rule = place.map_or(Rule::Unknown, |(module, address)| self.rule_at(module, address));
             let has_no_rule = matches!(rule, Rule::Unknown);
+            if IS_ARM64
+                && has_no_rule
+                && let Some(interrupted) = before_arm64_signal(registers.sp, copy)
+            {
+                if interrupted.sp <= registers.sp {
+                    return false;
+                }
+                (registers, inside_call, is_interrupted) = (interrupted, interrupted.ip, true);
+                continue;
+            }
             let is_generated = has_no_rule && engine.is_some_and(|id| place.is_none_or(|(module, _)| module.id == id));
             if !visit(Step { place, is_guess, registers, is_generated }) {
                 return false;
             }
-            if has_no_rule {
+            if !is_sp_exact {
+                rule = rule.by_frame_pointer();
+            }
+            let is_by_frame_pointer = matches!(rule, Rule::Unknown);
+            if is_by_frame_pointer {
                 (rule, is_guess) = (Rule::FRAME_POINTER, is_guess || !is_generated);
             }
+            // On arm64 the frame pointer can point anywhere in its frame, so it does not tell where that ends.
+            is_sp_exact = !(IS_ARM64 && is_by_frame_pointer);
             let Rule::Caller { cfa, return_address, frame_pointer, is_signal_frame } = rule else { return true };
             let caller = || {
                 let sp = evaluate(cfa, &registers, 0, copy)?;
-                let ip = evaluate(return_address, &registers, sp, copy)?;
-                Some(Registers { ip, sp, fp: evaluate(frame_pointer, &registers, sp, copy).unwrap_or(0) })
+                let ip = without_signature(evaluate(return_address, &registers, sp, copy)?);
+                Some(Registers { ip, sp, fp: evaluate(frame_pointer, &registers, sp, copy).unwrap_or(0), lr: None })
             };
-            // Only `vfork`, as the innermost frame, leaves the stack pointer where it is.
-            let lowest_sp = registers.sp.saturating_add(u64::from(!std::mem::take(&mut is_innermost)));
+            // Only a function that has called none, such as `vfork`, can leave the stack pointer where it is.
+            let lowest_sp = registers.sp.saturating_add(u64::from(!std::mem::take(&mut is_interrupted)));
             match caller() {
                 Some(Registers { ip: 0, .. }) => return !is_guess,
                 Some(next) if next.sp >= lowest_sp && next.sp <= copy.end() => registers = next,
@@ -139,10 +157,23 @@ impl Unwinder {
     }
 }
 
+/// The registers in the `rt_sigframe` (arch/arm64/kernel/signal.c) at `sp`, if there is one. The code that
+/// a handler returns to has no unwind information, so the frame is known by its first extension.
+fn before_arm64_signal(sp: u64, copy: &StackCopy) -> Option<Registers> {
+    const X29_OFFSET: u64 = 544;
+    const EXTENSIONS_OFFSET: u64 = 592;
+    /// The magic number and the size of a `fpsimd_context`.
+    const FPSIMD_HEADER: u64 = 0x210_4650_8001;
+    copy.word_at(sp.checked_add(EXTENSIONS_OFFSET)?).filter(|&header| header == FPSIMD_HEADER)?;
+    let [fp, lr, sp, ip] = [0, 8, 16, 24].map(|offset| copy.word_at(sp + X29_OFFSET + offset));
+    Some(Registers { ip: ip?, sp: sp?, fp: fp?, lr })
+}
+
 fn evaluate(value: Value, registers: &Registers, cfa: u64, copy: &StackCopy) -> Option<u64> {
     let base = match value.base {
         Base::StackPointer => registers.sp,
         Base::FramePointer => registers.fp,
+        Base::LinkRegister => registers.lr?,
         Base::Cfa => cfa,
     };
     let address = base.checked_add_signed(value.offset)?;
@@ -158,7 +189,7 @@ mod tests {
         space.map(0..0x1000, 0, Arc::new(Module::new("unreadable".into(), None)));
         let bytes = words.iter().flat_map(|word| word.to_le_bytes()).collect();
         let copy = StackCopy {
-            registers: Registers { ip: 0x103, sp: 0x8000, fp },
+            registers: Registers { ip: 0x101 + SYSCALL_INSTRUCTION_BYTES, sp: 0x8000, fp, lr: None },
             start: 0x8000,
             bytes,
             ..StackCopy::default()

@@ -30,7 +30,7 @@ pub fn task_counters(memory: &Memory, stack: &[u64]) -> BTreeSet<u64> {
 }
 
 fn is_aligned_pointer(word: u64) -> bool {
-    word.is_multiple_of(8) && (1 << 16..1 << 47).contains(&word)
+    word.is_multiple_of(8) && (1 << 16..1 << 48).contains(&word)
 }
 
 fn are_async_ids(words: &[u64]) -> bool {

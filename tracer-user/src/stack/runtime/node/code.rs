@@ -145,5 +145,17 @@ fn literal(heap: &Heap, data: Object, index: u64) -> Option<Function> {
 /// To throw optimised code away while it runs, V8 points its return address at a call through the
 /// root register, and that has no position.
 fn is_deoptimization_exit(heap: &Heap, address: u64) -> bool {
-    heap.memory.array(address) == Some([0x41, 0xFF, 0x55])
+    if cfg!(target_arch = "aarch64") {
+        calls_through_arm64_root(heap, address) == Some(true)
+    } else {
+        heap.memory.array(address) == Some([0x41, 0xFF, 0x55])
+    }
+}
+
+/// There the exits share one jump: each is a `bl` to `ldr xN, [x26, #entry]` and `br xN`.
+fn calls_through_arm64_root(heap: &Heap, address: u64) -> Option<bool> {
+    let call = heap.memory.half_word(address).filter(|call| call >> 26 == 0b10_0101)?;
+    let target = address.checked_add_signed(i64::from((call << 6) as i32 >> 4))?;
+    let (load, jump) = (heap.memory.half_word(target)?, heap.memory.half_word(target + 4)?);
+    Some(load & 0xFFC0_03E0 == 0xF940_0340 && jump == 0xD61F_0000 | (load & 31) << 5)
 }

@@ -8,9 +8,10 @@ use crate::stack::{AddressSpace, Module};
 /// With the index of the callback among the arguments.
 const FUNCTIONS: [(&[u8], u64); 3] = [(b"uv_fs_open", 5), (b"uv_fs_opendir", 3), (b"uv_fs_scandir", 4)];
 
-/// `endbr64`, and `test %rsi,%rsi`. The kernel emulates the push or branch that follows, but it
+/// x86's `endbr64`, and `test %rsi,%rsi`. The kernel emulates the push or branch that follows, but it
 /// would single-step these at several times the cost. Neither changes an argument.
-const SKIPPED_INSTRUCTIONS: [&[u8]; 2] = [&[0xF3, 0x0F, 0x1E, 0xFA], &[0x48, 0x85, 0xF6]];
+const SKIPPED_INSTRUCTIONS: &[&[u8]] =
+    if cfg!(target_arch = "x86_64") { &[&[0xF3, 0x0F, 0x1E, 0xFA], &[0x48, 0x85, 0xF6]] } else { &[] };
 
 /// libuv is a part of `engine`, or a library of its own.
 pub fn hooks(engine: &Arc<Module>, space: &AddressSpace) -> Vec<Hook> {
