@@ -3,6 +3,8 @@
 mod attach;
 mod bad_input;
 mod descriptors;
+#[cfg(target_arch = "x86_64")]
+mod i386;
 mod launch;
 mod node;
 mod processes;

@@ -1,0 +1,32 @@
+//! 32-bit programs, whose calls have other numbers. They are refused or warned about, and never misread.
+
+use crate::support::{Program, assert_has, fdtrace, run, trace};
+
+const FLAGS: &str = "-O2 -g -m32 -ffreestanding -fno-pie -nostdlib -static";
+const WARNING: &str = "32-bit code cannot be traced";
+
+#[test]
+fn an_attach_is_refused() {
+    let program = Program::build_with("i386.c", FLAGS);
+    let target = program.start();
+    let (status, output, errors) = run(fdtrace().args(["-p", &target.pid.to_string()]));
+    assert_eq!((status, &*output, errors.lines().count()), (1, "", 1), "{errors}");
+    assert_has(&errors, &["is a 32-bit program", "64-bit build"]);
+}
+
+#[test]
+fn a_launched_command_is_warned_about_whichever_calls_it_makes() {
+    let report = Program::build_with("i386.c", &format!("{FLAGS} -DONLY_OPENS")).launch();
+    assert_has(&report.warnings(), &[WARNING]);
+    assert_eq!(report.summary(|_| true), [""; 0]);
+}
+
+#[test]
+fn a_child_is_warned_about_and_its_table_is_put_right() {
+    let program = Program::build_with("i386.c", FLAGS).started_by(&["sh", "-c", "./program; true"]);
+    let (target, report) = trace(&program, 2);
+    assert_has(&report.warnings(), &[WARNING, "corrected 2 descriptors"]);
+    report.assert_table_matches_proc(target.children()[0]);
+    // Its `read` has the number of a 64-bit `close`.
+    assert_eq!(report.json["failures"], serde_json::json!([]));
+}
