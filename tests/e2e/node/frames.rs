@@ -26,6 +26,17 @@ fn every_tier_gives_exact_lines_through_inlining() {
     }
 }
 
+#[test]
+fn a_caller_that_was_deoptimized_meanwhile_gets_no_wrong_line() {
+    for node in nodes() {
+        let (_target, report) = trace(&node.program("deoptimized.js", &["--allow-natives-syntax", "SCRIPT"]), 1);
+        let frames = items(&report.site("leak")["stacks"][0]["frames"]);
+        let caller = frames.iter().find(|frame| frame["function"] == "caller").expect("the caller is named");
+        let is_unknown = caller["line"].is_null() && caller["approximate"] == true;
+        assert!(is_unknown || report.label(caller) == "caller", "{caller}");
+    }
+}
+
 /// The open count of each stack that has no approximate frame, in the form of `expected.json`.
 fn certain_stacks(report: &Report) -> BTreeMap<String, u64> {
     let mut stacks = BTreeMap::new();

@@ -24,8 +24,9 @@ fn nodes() -> impl Iterator<Item = Node> {
 
 impl Node {
     fn at(path: PathBuf) -> Self {
-        let (_, version, _) = run(Command::new(&path).arg("--version"));
+        let (status, version, errors) = run(Command::new(&path).arg("--version"));
         println!("{} {version}", path.display());
+        assert_eq!(status, 0, "{errors}");
         Self { major: version[1..].split('.').next().unwrap().parse().unwrap(), path }
     }
 
