@@ -1,6 +1,7 @@
 //! `cargo xtask`: everything that a checkout of fdtrace is asked to do.
 
 mod bench;
+mod cross;
 mod ebpf;
 mod installs;
 mod node;
@@ -8,6 +9,7 @@ mod run;
 mod shell;
 mod test;
 mod tools;
+mod vm;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -32,6 +34,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Run the end-to-end tests on Debian's kernel for x86-64 and arm64, under QEMU
+    Vm(vm::Options),
     /// Rebuild the committed probe object
     Ebpf {
         /// Change nothing, and fail if the object differs from what its source builds
@@ -57,6 +61,7 @@ fn perform(task: Task) -> Result<ExitCode> {
     match task {
         Task::Run { arguments } => return run::run(&arguments),
         Task::Test { all_nodes, arguments } => test::test(all_nodes, &arguments)?,
+        Task::Vm(options) => vm::test(&options)?,
         Task::Ebpf { check: false } => ebpf::rebuild()?,
         Task::Ebpf { check: true } => ebpf::check()?,
         Task::Bench => bench::bench()?,

@@ -9,7 +9,7 @@ use crate::shell::{self, cargo};
 use crate::{ebpf, node, tools};
 
 /// libbpf-rs builds libbpf, and the end-to-end tests compile their programs.
-const PACKAGES: &[&str] =
+pub const PACKAGES: &[&str] =
     &["build-essential", "pkg-config", "libelf-dev", "zlib1g-dev", "liburing-dev", "libc6-dbg", "util-linux", "wrk"];
 
 pub fn test(all_nodes: bool, arguments: &[OsString]) -> Result<()> {
@@ -33,7 +33,7 @@ pub fn lint() -> Result<()> {
     tools::install_packages(&["shellcheck"])?;
     let run =
         |program, arguments: &[&str]| shell::run(Command::new(program).args(arguments).current_dir(shell::workspace()));
-    run("shellcheck", &[".ci/run"])?;
+    run("shellcheck", &[".ci/run", "xtask/src/vm/init.sh", "xtask/src/vm/build-tool.sh"])?;
     // The tests compile their own C with the same warnings.
     run("cc", &["-fsyntax-only", "-Wall", "-Wextra", "-Werror", "examples/indexer.c"])?;
     node::install_packages()?;

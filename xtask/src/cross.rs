@@ -1,0 +1,60 @@
+//! Cargo and rustc for a target other than this machine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::{shell, tools};
+
+/// `cargo SUBCOMMAND --locked --target TARGET`, with a standard library at hand. Linking is the caller's matter.
+pub fn cargo(subcommand: &str, target: &str) -> Result<Command> {
+    let mut command = shell::cargo();
+    command.args([subcommand, "--locked", "--target", target]);
+    if let Some(sysroot) = sysroot(target)? {
+        command.env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display()));
+    }
+    Ok(command)
+}
+
+/// None if the toolchain has the target's standard library, or rustup can add it.
+pub fn sysroot(target: &str) -> Result<Option<PathBuf>> {
+    let rustc = |arguments: &[&str]| shell::output(Command::new("rustc").args(arguments));
+    if Path::new(&rustc(&["--print", "target-libdir", "--target", target])?).exists() {
+        return Ok(None);
+    }
+    let version = rustc(&["--version"])?;
+    let version = version.split(' ').nth(1).context("rustc does not tell its version")?;
+    let sysroot = tools::cache()?.join(format!("sysroot-{version}-{target}"));
+    let library = sysroot.join("lib/rustlib").join(target).join("lib");
+    if !library.exists() {
+        if shell::succeeds(Command::new("rustup").args(["target", "add", target])) {
+            return Ok(None);
+        }
+        build_library(target, &sysroot.join("build"), &library)?;
+    }
+    Ok(Some(sysroot))
+}
+
+/// A prebuilt library fits only its own release of Rust, and conda-forge lacks some. So this builds an
+/// empty crate with `-Zbuild-std`, and keeps what that needed.
+fn build_library(target: &str, scratch: &Path, library: &Path) -> Result<()> {
+    eprintln!("Building the standard library for {target}");
+    fs::create_dir_all(scratch.join("src"))?;
+    fs::write(scratch.join("Cargo.toml"), "[package]\nname = \"empty\"\nedition = \"2024\"\n[workspace]\n")?;
+    fs::write(scratch.join("src/lib.rs"), "")?;
+    shell::run(
+        shell::cargo()
+            .args(["build", "--quiet", "--release", "--target", target, "-Zbuild-std=std,test"])
+            .args(["--target-dir", "target"])
+            .current_dir(scratch)
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", tools::rust_source()?)
+            // Keeps the library's own copies of libc, gimli and others apart from a program's.
+            .env("CARGO_ENCODED_RUSTFLAGS", "-Zforce-unstable-if-unmarked"),
+    )?;
+    fs::create_dir_all(library.parent().context("the library lies in a sysroot")?)?;
+    fs::rename(scratch.join("target").join(target).join("release/deps"), library)?;
+    Ok(fs::remove_dir_all(scratch)?)
+}

@@ -1,0 +1,60 @@
+//! Runs the end-to-end tests on Debian's own kernel, under QEMU.
+
+mod architecture;
+mod builds;
+mod debian;
+mod guest;
+mod image;
+mod qemu;
+mod selection;
+
+use std::path::Path;
+use std::{fs, panic, thread};
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use architecture::Architecture;
+use guest::Guest;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Boot only this guest, not both
+    #[arg(long = "arch")]
+    architecture: Option<Architecture>,
+    /// Run every test, not only the representative set
+    #[arg(long, conflicts_with = "filters")]
+    all: bool,
+    /// Use every supported major of Node
+    #[arg(long)]
+    all_nodes: bool,
+    /// Run the tests that have one of these in their names
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+}
+
+impl Options {
+    fn is_representative(&self) -> bool {
+        !self.all && self.filters.is_empty()
+    }
+}
+
+pub fn test(options: &Options) -> Result<()> {
+    let architectures = options.architecture.as_ref().map_or(Architecture::value_variants(), std::slice::from_ref);
+    // A guest keeps one core busy, so it runs while the next is prepared.
+    thread::scope(|scope| {
+        let mut running = Vec::new();
+        for &architecture in architectures {
+            let guest = Guest::prepare(architecture, options)?;
+            running.push(scope.spawn(|| guest.run()));
+        }
+        running.into_iter().try_for_each(|guest| guest.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+    })
+}
+
+fn make_empty(directory: &Path) -> Result<()> {
+    if directory.exists() {
+        fs::remove_dir_all(directory)?;
+    }
+    Ok(fs::create_dir_all(directory)?)
+}
