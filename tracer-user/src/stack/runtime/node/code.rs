@@ -152,10 +152,13 @@ fn is_deoptimization_exit(heap: &Heap, address: u64) -> bool {
     }
 }
 
-/// There the exits share one jump: each is a `bl` to `ldr xN, [x26, #entry]` and `br xN`.
+/// There the exits share one jump: each is a `bl` to a load from `[x26, #entry]`, scaled or not, and a `br`.
 fn calls_through_arm64_root(heap: &Heap, address: u64) -> Option<bool> {
+    /// `bti j`, with which a build that protects its branches starts an exit.
+    const LANDING_PAD: u32 = 0xD503_249F;
+    let address = address + if heap.memory.half_word(address)? == LANDING_PAD { 4 } else { 0 };
     let call = heap.memory.half_word(address).filter(|call| call >> 26 == 0b10_0101)?;
     let target = address.checked_add_signed(i64::from((call << 6) as i32 >> 4))?;
     let (load, jump) = (heap.memory.half_word(target)?, heap.memory.half_word(target + 4)?);
-    Some(load & 0xFFC0_03E0 == 0xF940_0340 && jump == 0xD61F_0000 | (load & 31) << 5)
+    Some(load & 0xFEC0_03E0 == 0xF840_0340 && jump == 0xD61F_0000 | (load & 31) << 5)
 }
