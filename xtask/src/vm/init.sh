@@ -19,6 +19,7 @@ echo '127.0.0.1 localhost' >/etc/hosts
 ip link set lo up
 depmod
 modprobe -a virtio_pci virtio_console
+until [ -e "$(echo /dev/vport*p1)" ]; do sleep 0.1; done
 # The kernel's own default is lower than any distribution's.
 prlimit --pid $$ --nofile=1024:524288
 
@@ -26,4 +27,6 @@ uname -srm
 status=0
 sh /tests </dev/null || status=$?
 echo "The tests ended with status $status."
+# Switching off does not wait for the console.
+sleep 1
 poweroff -f
