@@ -48,16 +48,24 @@ fn no_such_process_and_a_zombie_are_explained() {
 
 #[test]
 fn a_machine_that_cannot_trace_says_why() {
+    const EBPF: [&str; 4] = ["--backend", "ebpf", "--", "true"];
     let program = Program::unbuilt("drip.c");
-    assert_refused(without_privilege(&program).args(["--", "true"]), &["needs root", "sudo"]);
-    assert_refused(
-        wrapped(&["setpriv", "--bounding-set=-all", "--inh-caps=-all"]).args(["--", "true"]),
-        &["--privileged"],
-    );
-    assert_refused(wrapped(&["setarch", "--uname-2.6"]).args(["--", "true"]), &["too old", "5.17"]);
-    let hide_types = r#"mount -t tmpfs none /sys/kernel/btf && exec "$0" -- true"#;
+    assert_refused(without_privilege(&program).args(EBPF), &["needs root", "sudo"]);
+    assert_refused(wrapped(&["setpriv", "--bounding-set=-all", "--inh-caps=-all"]).args(EBPF), &["--privileged"]);
+    assert_refused(wrapped(&["setarch", "--uname-2.6"]).args(EBPF), &["too old", "5.17"]);
+    let hide_types = r#"mount -t tmpfs none /sys/kernel/btf && exec "$0" --backend ebpf -- true"#;
     assert_refused(&mut wrapped(&["unshare", "--mount", "sh", "-c", hide_types]), &["CONFIG_DEBUG_INFO_BTF"]);
-    assert_refused(wrapped(&["unshare", "--pid", "--fork"]).args(["--", "true"]), &["mount -t proc"]);
+    assert_refused(wrapped(&["unshare", "--pid", "--fork"]).args(EBPF), &["mount -t proc"]);
+}
+
+#[test]
+fn doctor_tries_the_probes() {
+    let (status, findings, _) = run(fdtrace().arg("doctor"));
+    assert_eq!(status, 0);
+    assert_has(&findings, &["ok  eBPF", "fdtrace will use eBPF."]);
+    let (status, findings, _) = run(wrapped(&["setarch", "--uname-2.6"]).arg("doctor"));
+    assert_eq!(status, 0);
+    assert_has(&findings, &["NO  eBPF", "upgrade to 5.17", "fdtrace will use polling."]);
 }
 
 #[test]

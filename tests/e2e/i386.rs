@@ -1,17 +1,18 @@
 //! 32-bit programs, whose calls have other numbers. They are refused or warned about, and never misread.
 
-use crate::support::{Program, assert_has, fdtrace, run, trace};
+use crate::support::{Program, Tracer, assert_has, fdtrace, run, trace};
 
 const FLAGS: &str = "-O2 -g -m32 -ffreestanding -fno-pie -nostdlib -static";
 const WARNING: &str = "32-bit code cannot be traced";
 
 #[test]
-fn an_attach_is_refused() {
+fn an_attach_is_refused_or_polls() {
     let program = Program::build_with("i386.c", FLAGS);
     let target = program.start();
-    let (status, output, errors) = run(fdtrace().args(["-p", &target.pid.to_string()]));
+    let (status, output, errors) = run(fdtrace().args(["--backend", "ebpf", "-p", &target.pid.to_string()]));
     assert_eq!((status, &*output, errors.lines().count()), (1, "", 1), "{errors}");
     assert_has(&errors, &["is a 32-bit program", "64-bit build"]);
+    assert_has(&Tracer::attach(&target, &[]).preamble, &["Using polling", "is a 32-bit program"]);
 }
 
 #[test]

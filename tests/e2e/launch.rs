@@ -15,7 +15,10 @@ const WRAPPED_LEAK: &str = "for round in 1 2 3 4 5 6; do echo; sleep 0.3; done |
 fn the_commands_status_and_output_are_passed_on() {
     let (status, output, errors) = run(fdtrace().args(["--fail-on-leak", "--", "sh", "-c", "echo hello; exit 7"]));
     assert_eq!(status, 7);
-    assert!(output.starts_with("hello\n") && errors.starts_with("Tracing"), "{output}{errors}");
+    assert!(
+        output.starts_with("hello\n") && errors.starts_with("Using eBPF, which sees every call.\nTracing"),
+        "{output}{errors}"
+    );
     assert_has(&output, &["at its exit with status 7", "No leak found"]);
     assert_eq!(run(fdtrace().args(["--", "sh", "-c", "kill -KILL $$"])).0, 128 + 9);
 }

@@ -1,4 +1,5 @@
 //! fdtrace on the real probes, against the small programs in `../programs`.
+#![cfg(target_os = "linux")]
 
 mod attach;
 mod bad_input;

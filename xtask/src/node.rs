@@ -1,5 +1,7 @@
 //! The builds of Node, and the npm packages, that the tests run.
 
+use std::env::join_paths;
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -17,15 +19,26 @@ pub const WITH_URING: &str = "20.10.0";
 const SHARED_MAJOR: &str = "24";
 
 /// The variables that tell the tests where the builds are.
-pub fn environment(all: bool) -> Result<[(&'static str, std::ffi::OsString); 2]> {
+pub fn environment(all: bool) -> Result<Vec<(&'static str, OsString)>> {
+    const MOVABLE: &str = "FDTRACE_MOVABLE_NODES";
     install_packages()?;
-    let (nodes, with_uring) = (std::env::join_paths(builds(all)?)?, official_build(WITH_URING)?);
-    Ok([("FDTRACE_NODES", nodes), ("FDTRACE_URING_NODE", with_uring.into())])
+    if cfg!(target_os = "macos") {
+        return Ok(vec![(MOVABLE, shell::output(Command::new("node").args(["--print", "process.execPath"]))?.into())]);
+    }
+    Ok(vec![
+        ("FDTRACE_NODES", join_paths(builds(all)?)?),
+        ("FDTRACE_URING_NODE", official_build(WITH_URING)?.into()),
+        (MOVABLE, join_paths(official_builds(all)?)?),
+    ])
 }
 
 pub fn builds(all: bool) -> Result<Vec<PathBuf>> {
-    let official = if all { &ALL[..] } else { &USUAL }.iter().map(|version| official_build(version));
-    all.then(shared_build).into_iter().chain(official).collect()
+    Ok(all.then(shared_build).transpose()?.into_iter().chain(official_builds(all)?).collect())
+}
+
+/// Each is one file, which can be put where an unprivileged user reaches it.
+fn official_builds(all: bool) -> Result<Vec<PathBuf>> {
+    if all { &ALL[..] } else { &USUAL }.iter().map(|version| official_build(version)).collect()
 }
 
 /// The user's own Node, if fdtrace can read it. The path is full, because sudo replaces PATH.

@@ -6,17 +6,24 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{self, cargo};
-use crate::{ebpf, node, tools};
+use crate::{cross, ebpf, node, tools};
 
 /// libbpf-rs builds libbpf, and the end-to-end tests compile their programs.
 pub const PACKAGES: &[&str] =
     &["build-essential", "pkg-config", "libelf-dev", "zlib1g-dev", "liburing-dev", "libc6-dbg", "util-linux", "wrk"];
 
+/// The tests of the Mach-O reader build their own images.
+const MACH_O_PACKAGES: &[&str] = &["clang-22", "lld-22", "llvm-22"];
+const MACOS: &str = "aarch64-apple-darwin";
+
 pub fn test(all_nodes: bool, arguments: &[OsString]) -> Result<()> {
-    tools::install_packages(PACKAGES)?;
+    let is_linux = cfg!(target_os = "linux");
+    if is_linux {
+        tools::install_packages(&[PACKAGES, MACH_O_PACKAGES].concat())?;
+    }
     let mut command = cargo();
     command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(all_nodes)?);
-    if !shell::is_root() {
+    if is_linux && !shell::is_root() {
         // Only the test programs run as root, so the build directory stays the user's.
         let runner = r#"["sh", "-c", 'exec sudo -E env -u SUDO_UID -u SUDO_GID "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
         command.args(["--config", &format!("target.'cfg(unix)'.runner = {runner}")]);
@@ -28,7 +35,10 @@ pub fn lint() -> Result<()> {
     tools::install_packages(PACKAGES)?;
     shell::run(cargo().args(["fmt", "--all", "--check"]))?;
     shell::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
+    let user_side = ["--workspace", "--exclude", "fdtrace-ebpf", "--all-targets", "--", "--deny", "warnings"];
+    shell::run(cross::cargo("clippy", MACOS)?.args(user_side))?;
     ebpf::clippy()?;
+    shell::run(Command::new(tools::conda_program("actionlint")?).current_dir(shell::workspace()))?;
 
     tools::install_packages(&["shellcheck"])?;
     let run =

@@ -101,3 +101,17 @@ pub fn conda_create(prefix: &Path) -> Command {
     command.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]).arg(prefix);
     command
 }
+
+/// A program that Debian lacks: the one on PATH, or else conda-forge's.
+pub fn conda_program(name: &str) -> Result<PathBuf> {
+    if shell::is_on_path(name) {
+        return Ok(name.into());
+    }
+    let prefix = cache()?.join(name);
+    let program = prefix.join("bin").join(name);
+    if !program.exists() {
+        ensure!(shell::is_on_path("micromamba"), "{name} is missing: install it, or micromamba, which fetches it");
+        shell::run(conda_create(&prefix).arg(name))?;
+    }
+    Ok(program)
+}

@@ -29,9 +29,12 @@ impl Report {
         assert_eq!(report.json["schema"], 1);
         for site in report.sites() {
             let number = |value: &Value| value.as_u64().unwrap();
-            assert_eq!(number(&site["opened"]) - number(&site["closed"]), number(&site["open"]), "{site:#}");
+            let known = if report.json["backend"] == "poll" { &["open"][..] } else { &["opened", "closed", "open"] };
+            if known.len() > 1 {
+                assert_eq!(number(&site["opened"]) - number(&site["closed"]), number(&site["open"]), "{site:#}");
+            }
             assert_eq!(site["kinds"].as_object().unwrap().values().map(number).sum::<u64>(), site["open"], "{site:#}");
-            for count in ["opened", "closed", "open"] {
+            for &count in known {
                 let of_stacks: u64 = items(&site["stacks"]).iter().map(|stack| number(&stack[count])).sum();
                 assert_eq!(of_stacks, site[count], "{site:#}");
             }

@@ -276,6 +276,7 @@ fn reaching_the_limit_makes_a_leak_of_the_site_that_grew_and_not_of_its_victim()
     let hoard = story.open(1, 70);
     let (stack, attempt) = (story.stack(2), Attempt::Acquire { resource: Resource::Descriptor, path: None });
     story.tell(Fact::Failed(Box::new(Failure {
+        count: 1,
         pid: TARGET,
         call: "open".into(),
         errno: "EMFILE".into(),
@@ -328,7 +329,7 @@ fn orphans_are_a_leak_though_their_wrappers_lived_longer_than_they_have() {
             let (spawner, table, stack) = (wrapper.pid, TableId(200 + round as u64), wrapper.stack(50));
             wrapper.tell(Fact::Process(
                 200 + round as Pid,
-                ProcessChange::Spawned { spawner, parent: spawner, table, stack },
+                ProcessChange::Spawned { command: None, spawner, parent: spawner, table, stack },
             ));
         });
     });

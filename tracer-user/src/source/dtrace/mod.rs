@@ -277,6 +277,8 @@ impl Source for DtraceSource {
         if !self.observer.finish(through >= end) {
             return Ok(true);
         }
+        let last_words = self.supervisor.stop();
+        self.take_in(last_words);
         self.translator.preload.settle_children(end, |_| true);
         self.translator.preload.tell_unwitnessed(end, true);
         self.translator.tell(end, Fact::Tick);

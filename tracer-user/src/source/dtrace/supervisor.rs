@@ -78,17 +78,27 @@ impl Supervisor {
     pub fn has_ended(&self) -> bool {
         self.open_outputs == 0
     }
+
+    /// Asks `dtrace` to end, and returns its last diagnostics, which count the latest drops.
+    pub fn stop(&mut self) -> Vec<Message> {
+        let (deadline, mut diagnostics) = (Instant::now() + FAREWELL, Vec::new());
+        self.signal(Signal::SIGTERM);
+        while !self.has_ended() && Instant::now() < deadline {
+            diagnostics.extend(self.receive(FAREWELL / 20).filter(|it| matches!(it, Message::Diagnostic(..))));
+        }
+        diagnostics
+    }
+
+    /// Only `drop` reaps it, so the id is still its own.
+    fn signal(&self, signal: Signal) {
+        let _ = killpg(nix::unistd::Pid::from_raw(self.child.id() as i32), signal);
+    }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        let (group, deadline) = (nix::unistd::Pid::from_raw(self.child.id() as i32), Instant::now() + FAREWELL);
-        let _ = killpg(group, Signal::SIGTERM);
-        while !self.has_ended() && Instant::now() < deadline {
-            self.receive(FAREWELL / 20);
-        }
-        // It has not been reaped, so the id is still its own.
-        let _ = killpg(group, Signal::SIGKILL);
+        self.stop();
+        self.signal(Signal::SIGKILL);
         let _ = self.child.wait();
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::join::{Join, Look, Slot};
+use super::join::{Join, Look, SLACK, Slot};
 use super::journal::{Change, Journal, Note, NotedFailure, NotedSignal, NotedStack, Trouble};
 use super::offspring::Offspring;
 use super::records::Subject;
@@ -103,7 +103,7 @@ impl Notebook {
 
         // Without its earlier turnover, a pool would look like a leak.
         let (earlier, later): (Vec<_>, Vec<_>) =
-            outcome.unseen.into_iter().partition(|it| it.ended.get() < Some(&start));
+            outcome.unseen.into_iter().partition(|it| it.ended.get().is_some_and(|&ended| ended + SLACK < start));
         self.unseen.extend(later);
         let counted = self.earlier_lifetimes.drain(..).flat_map(|(stack, counts)| {
             counts.into_iter().map(move |(lived, count)| (stack.clone(), Duration::from_millis(lived.into()), count))

@@ -1,0 +1,90 @@
+//! What the hook does to the process that it is in.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::stage::{Stage, stage, stages};
+use crate::support::{Target, run};
+
+/// Those that have a name.
+fn journals(stage: &Stage) -> Vec<PathBuf> {
+    let (_, found, _) = run(stage.command("sh").args(["-c", r#"find "$TMPDIR" -type f"#]));
+    found.lines().map(PathBuf::from).collect()
+}
+
+/// A path that leads to the target's journal.
+fn journal_of(stage: &Stage, target: &Target) -> PathBuf {
+    journals(stage).pop().unwrap_or_else(|| {
+        let fd = Target::table_of(target.pid).into_iter().find(|(_, link)| link.contains("fdtrace-journal")).unwrap().0;
+        format!("/proc/{}/fd/{fd}", target.pid).into()
+    })
+}
+
+#[test]
+fn a_program_behaves_the_same_with_it() {
+    for stage in stages("hooked/conduct.js") {
+        let [plain, hooked] = [stage.command("node"), stage.hooked("node")].map(|mut node| run(node.arg("conduct.js")));
+        assert!(plain.1.contains("SIGTERM") && plain.2.contains("open 'fatal'"), "it ran to its end: {plain:?}");
+        assert_eq!((hooked.0, hooked.1), (plain.0, plain.1));
+        let is_message = |line: &&str| !line.starts_with("    at ");
+        assert!(
+            hooked.2.contains("open 'fatal'") && !hooked.2.lines().filter(is_message).any(|it| it.contains("hook")),
+            "{}",
+            hooked.2
+        );
+        assert_eq!(journals(&stage), [] as [PathBuf; 0]);
+    }
+}
+
+#[test]
+fn a_program_runs_even_where_the_hook_cannot_write() {
+    let stage = stage("hooked/pools.js");
+    let script = "ulimit -f 0; ./node -e 'require(`fs`).openSync(`/dev/null`); process.exitCode = 7'";
+    assert_eq!(run(stage.hooked("sh").args(["-c", script])), (7, String::new(), String::new()));
+}
+
+#[test]
+fn its_memory_and_its_journal_follow_what_is_live() {
+    let stage = stage("hooked/churn.js");
+    let mut target = stage.start(&[]);
+    let report = stage.trace(&mut target, 3);
+    assert_eq!(report.site("leak")["open"], 9, "fdtrace follows the journal through its generations");
+    assert!(!report.warnings().contains("damaged"));
+    // The stacks of 18,000 opens would take 40 MB.
+    assert!(fs::metadata(journal_of(&stage, &target)).unwrap().len() < 400_000);
+    assert!(fs::read_to_string(stage.path("growth.txt")).unwrap().parse::<i64>().unwrap() < 4_000_000);
+}
+
+#[test]
+fn its_journal_is_private_and_goes_with_the_process() {
+    let stage = stage("hooked/pools.js");
+    let target = stage.start(&[]);
+    let journal = fs::metadata(journal_of(&stage, &target)).unwrap();
+    assert_eq!((journal.mode() & 0o777, journal.nlink()), (0o600, u64::from(cfg!(target_os = "macos"))));
+}
+
+#[test]
+fn where_the_journal_needs_a_name_the_next_process_removes_a_killed_ones() {
+    let stage = stage("hooked/pools.js");
+    fs::write(stage.path("mac.js"), "Object.defineProperty(process, 'platform', { value: 'darwin' });").unwrap();
+    let on_a_mac = |arguments: &[&str]| {
+        let mut shell = stage.hooked("sh");
+        shell.args(["-c", r#"NODE_OPTIONS="--require ./mac.js $NODE_OPTIONS" exec ./node "$@""#, "sh"]).args(arguments);
+        shell
+    };
+    let mut target = Target::start(&mut on_a_mac(&["pools.js"]));
+    assert_eq!(stage.trace(&mut target, 1).site("leak")["open"], 1);
+    let [journal] = &journals(&stage)[..] else { panic!("{:?}", journals(&stage)) };
+    assert_eq!(fs::metadata(journal.parent().unwrap()).unwrap().mode() & 0o777, 0o700);
+
+    run(&mut on_a_mac(&["-e", "0"]));
+    assert_eq!(journals(&stage), std::slice::from_ref(journal), "one that exits removes its own, and no live one's");
+    kill(Pid::from_raw(target.pid as i32), Signal::SIGKILL).unwrap();
+    drop(target);
+    run(&mut on_a_mac(&["-e", "0"]));
+    assert_eq!(journals(&stage), [] as [PathBuf; 0]);
+}

@@ -1,0 +1,156 @@
+//! The hook names the line behind each form of call.
+
+use serde_json::json;
+
+use crate::stage::{stage, stages};
+use crate::support::{Report, Target, assert_has, text};
+
+fn open_at<const COUNT: usize>(report: &Report, labels: [&str; COUNT]) -> [u64; COUNT] {
+    println!("{:#?}", report.summary(|_| true));
+    let sites = || report.sites().iter().filter(|site| site["resource"] == "descriptor");
+    labels.map(|label| {
+        sites().filter(|it| report.label(&it["frame"]) == label).map(|it| it["open"].as_u64().unwrap()).sum()
+    })
+}
+
+#[test]
+fn callbacks_promises_and_directories() {
+    for stage in stages("node/thread_pool.js") {
+        let mut target = stage.start(&[]);
+        let attached = stage.trace(&mut target, 1);
+        let labels = ["callback", "promise", "directory", "directory callback", "closed"];
+        assert_eq!(open_at(&attached, labels), [50, 50, 50, 50, 0]);
+        assert_eq!(
+            (&attached.failure("missing")["errno"], &attached.failure("missing")["count"]),
+            (&json!("ENOENT"), &json!(50))
+        );
+        assert_eq!((&attached.json["backend"], &attached.site("promise")["opened"]), (&json!("poll"), &json!(null)));
+        assert_has(
+            text(&attached.site("promise")["source"]["text"]),
+            &["kept.push(await fs.promises.open(__filename))"],
+        );
+        #[cfg(target_os = "linux")]
+        attached.assert_table_matches_proc(target.pid);
+    }
+}
+
+#[test]
+fn streams_connections_and_workers() {
+    for stage in stages("node/later_ticks.js") {
+        let report = stage.trace(&mut stage.start(&[]), 1);
+        let labels = ["read stream", "write stream", "by address", "by name", "http", "in a worker", "drained"];
+        assert_eq!(open_at(&report, labels), [3, 3, 3, 3, 3, 1, 0]);
+    }
+}
+
+#[test]
+fn servers_datagrams_tls_and_second_addresses() {
+    for stage in stages("hooked/other_sockets.js") {
+        let report = stage.trace(&mut stage.start(&[]), 1);
+        let labels = ["tls", "second address", "local", "datagram", "listener", "accepted"];
+        assert_eq!(open_at(&report, labels), [1, 1, 1, 1, 1, 2]);
+    }
+}
+
+#[test]
+fn es_modules() {
+    for stage in stages("node/module and worker.mjs") {
+        let report = stage.trace(&mut stage.start(&[]), 2);
+        assert_eq!(open_at(&report, ["method", "worker", "worker on the pool"]), [2, 2, 2]);
+        let frame = &report.site("method")["frame"];
+        assert_eq!((&frame["function"], &frame["approximate"]), (&json!("reopen"), &json!(false)));
+    }
+}
+
+#[test]
+fn orphans_pipes_and_terminals() {
+    for stage in stages("node/children.js").map(|stage| stage.with_packages("@lydell")) {
+        let report = stage.trace(&mut stage.start(&[]), 2);
+        let site = |resource: &str, label: &str| {
+            let is_at = |site: &serde_json::Value| {
+                ["frame", "application_frame"].iter().any(|it| report.label(&site[it]) == label)
+            };
+            let found = report.sites().iter().find(|site| site["resource"] == resource && is_at(site));
+            found.unwrap_or_else(|| panic!("{resource} at {label}, among {:#?}", report.summary(|_| true)))
+        };
+        let orphans = site("process", "wrapper");
+        assert_eq!((&orphans["open"], &orphans["families"][0]["condition"]), (&json!(2), &json!("orphan")));
+        assert_eq!(report.label(&orphans["families"][0]["signal"]["frame"]), "kill");
+        assert_eq!(site("descriptor", "wrapper")["kinds"], json!({"socket": 4}));
+        assert_eq!(site("process", "terminal")["open"], 2);
+        let terminals = site("descriptor", "terminal");
+        assert!(terminals["kinds"]["terminal"].as_u64() >= Some(2), "{terminals:#}");
+        assert_eq!(terminals["package"], json!({"name": "@lydell/node-pty", "version": "1.1.0"}));
+    }
+}
+
+#[test]
+fn watchers_are_charged_to_chokidar() {
+    for stage in stages("node/watcher.js").map(|stage| stage.with_packages("chokidar readdirp")) {
+        let report = stage.trace(&mut stage.start(&["200"]), 1);
+        let site = &report.sites()[0];
+        assert_eq!(site["resource"], if cfg!(target_os = "linux") { "watch" } else { "descriptor" });
+        assert_eq!(site["package"], json!({"name": "chokidar", "version": "4.0.3"}));
+        assert!(site["open"].as_u64() >= Some(200) && text(&site["targets"][0]["name"]).contains("/.venv"), "{site:#}");
+        assert_eq!(report.site("own watch")["open"], 1);
+    }
+}
+
+#[test]
+fn source_maps_of_bundles() {
+    let stage = stage("node/bundled.ts");
+    let esbuild = concat!(env!("CARGO_MANIFEST_DIR"), "/../node_modules/.bin/esbuild");
+    for options in ["--sourcemap=inline", "--sourcemap=linked --sources-content=false"] {
+        stage
+            .program
+            .shell(&format!("'{esbuild}' bundled.ts --bundle --minify --platform=node --outfile=a.js {options}"));
+        let report = stage.trace(&mut Target::start(stage.hooked("node").arg("a.js")), 1);
+        let site = report.site("leak");
+        assert_eq!(report.path_to(site)[..2], ["leak", "caller"], "{options}");
+        assert_eq!(site["frame"]["approximate"], false, "{options}");
+        assert_has(text(&site["source"]["text"]), &["return openSync(source.path, 'r');"]);
+    }
+}
+
+#[test]
+fn code_that_was_compiled_in_memory_is_mapped_or_marked() {
+    for stage in stages("hooked/in_memory.js") {
+        // As if the files had been there before the program.
+        let mut target = stage.start(&[]);
+        stage.program.shell("touch -t 200101010000 mapped.ts unmapped.ts");
+        let report = stage.trace(&mut target, 1);
+        let frame =
+            |file| &report.sites().iter().find(|it| text(&it["frame"]["file"]).ends_with(file)).unwrap()["frame"];
+        assert_eq!((&frame("/mapped.ts")["line"], &frame("/mapped.ts")["approximate"]), (&json!(2), &json!(false)));
+        assert_eq!(frame("/unmapped.ts")["approximate"], true);
+        assert_has(&report.warnings(), &["unmapped.ts was compiled in memory"]);
+    }
+}
+
+#[test]
+fn a_note_that_the_table_contradicts_blames_nobody() {
+    let stage = stage("hooked/behind_its_back.js");
+    let report = stage.trace(&mut stage.start(&[]), 6);
+    let leak = report.sites().iter().find(|site| site["targets"][0]["name"] == "/dev/zero").unwrap();
+    assert_eq!((&leak["open"], &leak["frame"], open_at(&report, ["innocent"])), (&json!(6), &json!(null), [0]));
+    assert_has(&report.warnings(), &["Some lines are not known"]);
+}
+
+#[test]
+fn a_launch_adds_the_hook_and_keeps_what_a_sudden_end_would_erase() {
+    for stage in stages("node/last_act.js") {
+        let (status, report) = stage.launch(&["./node", "last_act.js"]);
+        assert_eq!(
+            (status, &report.path_to(report.site("leak"))[..2]),
+            (128 + 9, &["leak", "caller"].map(String::from)[..])
+        );
+        assert_eq!(std::fs::read_dir(stage.path("tmp")).unwrap().count(), 0, "nothing is left behind");
+    }
+    let stage = stage("node/exhaustion.js");
+    let (status, report) = stage.launch(&["sh", "-c", "ulimit -n 200; exec ./node exhaustion.js"]);
+    assert_eq!(
+        (status, &report.site("leak")["verdict"], &report.failure("leak")["errno"]),
+        (1, &json!("leak"), &json!("EMFILE"))
+    );
+    assert_eq!(report.json["processes"][0]["descriptors"][199]["site"], report.site("leak")["id"]);
+}

@@ -1,0 +1,106 @@
+//! A scratch directory with all that an unprivileged user needs, since the checkout and the cache may be private.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::unistd::geteuid;
+
+use crate::support::{NOBODY, Program, Report, Target, Tracer, run};
+
+pub const JSON: &[&str] = &["--backend", "poll", "--format", "json"];
+
+pub struct Stage {
+    pub program: Program,
+    script: String,
+}
+
+/// `name` is a script below `programs`. Each Node is printed as its turn comes, so that a failure shows which it was.
+pub fn stages(name: &str) -> impl Iterator<Item = Stage> {
+    let paths = std::env::var_os("FDTRACE_MOVABLE_NODES").expect("no Node is listed: run `cargo xtask test`");
+    std::env::split_paths(&paths).collect::<Vec<_>>().into_iter().map(|node| Stage::new(name, &node))
+}
+
+pub fn stage(name: &str) -> Stage {
+    stages(name).next().unwrap()
+}
+
+impl Stage {
+    fn new(name: &str, node: &Path) -> Self {
+        println!("{}", node.display());
+        let program = Program::unbuilt(name);
+        let script = format!("./{}", program.source.file_name().unwrap().display());
+        program.shell(r#"cp "$SOURCE" "$(dirname "$SOURCE")/../node/rounds.js" . && mkdir -m 777 home tmp"#);
+        for (from, to) in [(node, "node"), (Path::new(env!("CARGO_BIN_EXE_fdtrace-under-test")), "fdtrace")] {
+            // Homebrew's Node finds its libraries by where it lies.
+            let is_placed = match geteuid().is_root() {
+                true => fs::hard_link(from, program.path(to)).is_ok(),
+                false => std::os::unix::fs::symlink(from, program.path(to)).is_ok(),
+            };
+            if !is_placed {
+                program.shell(&format!("cp '{}' {to}", from.display()));
+            }
+        }
+        Self { program, script }
+    }
+
+    pub fn with_packages(self, names: &str) -> Self {
+        let modules = concat!(env!("CARGO_MANIFEST_DIR"), "/../node_modules");
+        self.program
+            .shell(&format!(r#"mkdir node_modules; to=$PWD/node_modules; cd '{modules}'; cp -R {names} "$to""#));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.program.path(name)
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(if program == "sh" { program.into() } else { self.path(program) });
+        command.current_dir(self.path("")).env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
+        for name in ["NODE_OPTIONS", "XDG_DATA_HOME", "SUDO_UID", "SUDO_GID"] {
+            command.env_remove(name);
+        }
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/bin:/bin");
+        }
+        command
+    }
+
+    /// `program`, with the hook in its environment as the docs say to put it.
+    pub fn hooked(&self, program: &str) -> Command {
+        let (status, path, errors) = run(self.command("fdtrace").args(["hook", "node"]));
+        assert_eq!(status, 0, "{errors}");
+        let mut command = self.command(program);
+        command.env("NODE_OPTIONS", format!("--require {}", path.trim()));
+        command
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Target {
+        Target::start(self.hooked("node").arg("--expose-gc").arg(&self.script).args(arguments))
+    }
+
+    pub fn start_without_hook(&self) -> Target {
+        Target::start(self.command("node").arg(&self.script))
+    }
+
+    pub fn attach(&self, target: &Target, options: &[&str]) -> Tracer {
+        Tracer::start(self.command("fdtrace").args(["-p", &target.pid.to_string()]).args(options))
+    }
+
+    /// With no `rounds`, this shows what has happened before.
+    pub fn trace(&self, target: &mut Target, rounds: usize) -> Report {
+        let tracer = self.attach(target, JSON);
+        target.rounds(rounds);
+        Report::parse(&tracer.stop(), &self.program)
+    }
+
+    /// Runs `words` under fdtrace, which has to add the hook itself.
+    pub fn launch(&self, words: &[&str]) -> (i32, Report) {
+        let mut command = self.command("fdtrace");
+        let (status, _, errors) =
+            run(command.args(JSON).args(["-o", "report.json", "--"]).args(words).env("ONE_ROUND", "1"));
+        (status, Report::parse(&fs::read_to_string(self.path("report.json")).expect(&errors), &self.program))
+    }
+}

@@ -1,0 +1,13 @@
+// Kills wrappers that have lived for 100 ms, and so leaves their servers behind.
+const { spawn } = require('node:child_process');
+const { once } = require('node:events');
+const { setTimeout: sleep } = require('node:timers/promises');
+const rounds = require('./rounds.js');
+
+rounds(async () => {
+  const wrapper = spawn('sh', ['-c', 'sleep 300 & echo; wait'], { stdio: ['ignore', 'pipe', 'ignore'] }); // @wrapper
+  await Promise.all([once(wrapper.stdout, 'data'), sleep(100)]);
+  wrapper.stdout.destroy();
+  wrapper.kill(); // @kill
+  await once(wrapper, 'exit');
+});
