@@ -30,7 +30,7 @@ fn what_predates_the_trace_is_listed_for_the_target_and_its_children() {
 #[test]
 fn the_text_marks_what_is_older_and_what_is_inferred() {
     let text = trace_as_text(&Program::build("older.c"), 1, &[]);
-    assert_has(&text, &["predate the trace", "/hoard/", "1 orphaned process", "Inferred from sharing", "1 zombie"]);
+    assert_has(&text, &["predate the trace", "/hoard/", "1 orphaned process", "Inferred from their", "1 zombie"]);
 }
 
 #[test]

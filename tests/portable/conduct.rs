@@ -8,11 +8,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::stage::{Stage, stage, stages};
-use crate::support::{Target, run};
+use crate::support::{Target, items, run, text};
 
 /// Those that have a name.
 fn journals(stage: &Stage) -> Vec<PathBuf> {
-    let (_, found, _) = run(stage.command("sh").args(["-c", r#"find "$TMPDIR" -type f"#]));
+    let (_, found, _) = run(stage.command("sh").args(["-c", r#"find "$HOME" "$TMPDIR" -name 'fdtrace-journal-*'"#]));
     found.lines().map(PathBuf::from).collect()
 }
 
@@ -87,4 +87,22 @@ fn where_the_journal_needs_a_name_the_next_process_removes_a_killed_ones() {
     drop(target);
     run(&mut on_a_mac(&["-e", "0"]));
     assert_eq!(journals(&stage), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn it_leaks_nothing_itself_when_workers_are_terminated() {
+    for stage in stages("hooked/workers.js") {
+        let mut target = stage.start(&[]);
+        let report = stage.trace(&mut target, 2);
+        let descriptors = items(&report.process(target.pid)["descriptors"]);
+        assert_eq!(descriptors.iter().filter(|it| text(&it["target"]).contains("fdtrace-journal")).count(), 1);
+    }
+}
+
+#[test]
+fn a_launch_leaves_it_out_where_node_would_refuse_it() {
+    let stage = stage("hooked/workers.js");
+    let script = "./node --permission -e 0 2>/dev/null || ./node --experimental-permission -e 0";
+    let (status, report) = stage.launch(&["sh", "-c", script]);
+    assert!(status == 0 && report.warnings().contains("permission model"), "{status}");
 }

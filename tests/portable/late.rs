@@ -44,12 +44,9 @@ fn orphans_are_charged_to_the_spawn_of_their_lost_wrappers() {
     target.rounds(6);
     let report = stage.trace(&mut target, 0);
     assert_eq!(report.alarms(), ["wrapper leak 6"]);
+    assert_eq!(items(&report.json["processes"]).iter().filter(|it| it["command"] == "sleep 300").count(), 6);
     let text = stage.attach(&target, &["--backend", "poll"]).stop();
-    let parts = [
-        "6 orphaned processes",
-        "sh -c sleep 300 & echo; wait -> sleep 300",
-        "Inferred",
-        "wrappers.js:11 sent SIGTERM",
-    ];
+    let parts =
+        ["6 orphaned processes", "-> sh -c (sleep 300; true) & echo; wait", "Inferred", "wrappers.js:11 sent SIGTERM"];
     assert_has(&text, &parts);
 }

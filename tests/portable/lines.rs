@@ -113,7 +113,7 @@ fn source_maps_of_bundles() {
 }
 
 #[test]
-fn code_that_was_compiled_in_memory_is_mapped_or_marked() {
+fn code_that_was_compiled_in_memory_is_mapped_or_has_no_line() {
     for stage in stages("hooked/in_memory.js") {
         // As if the files had been there before the program.
         let mut target = stage.start(&[]);
@@ -122,7 +122,7 @@ fn code_that_was_compiled_in_memory_is_mapped_or_marked() {
         let frame =
             |file| &report.sites().iter().find(|it| text(&it["frame"]["file"]).ends_with(file)).unwrap()["frame"];
         assert_eq!((&frame("/mapped.ts")["line"], &frame("/mapped.ts")["approximate"]), (&json!(2), &json!(false)));
-        assert_eq!(frame("/unmapped.ts")["approximate"], true);
+        assert_eq!(frame("/unmapped.ts")["line"], json!(null));
         assert_has(&report.warnings(), &["unmapped.ts was compiled in memory"]);
     }
 }
@@ -153,4 +153,15 @@ fn a_launch_adds_the_hook_and_keeps_what_a_sudden_end_would_erase() {
         (1, &json!("leak"), &json!("EMFILE"))
     );
     assert_eq!(report.json["processes"][0]["descriptors"][199]["site"], report.site("leak")["id"]);
+}
+
+#[test]
+fn a_neighbour_that_cleans_up_is_not_blamed() {
+    for stage in stages("hooked/innocents.js") {
+        let report = stage.trace(&mut stage.start(&[]), 3);
+        let holding = report.summary(|site| site["open"] != 0);
+        assert!(!holding.iter().any(|site| site.starts_with("innocent")), "{holding:#?}");
+        assert_eq!(open_at(&report, ["directory"]), [3]);
+        assert!(holding.contains(&"daemon held 3".into()), "{holding:#?}");
+    }
 }

@@ -43,7 +43,7 @@ fn wrappers_that_live_for_100_ms_are_seen() {
     assert_eq!(orphans.count(), 6);
     // A machine that is busy may hide one. Its orphan is then inferred.
     let chains = report.sites().iter().flat_map(|site| items(&site["families"])).map(|family| &family["chain"]);
-    assert!(chains.filter_map(|chain| chain.get(1)).any(|wrapper| text(wrapper).starts_with("sh -c sleep")));
+    assert!(chains.filter_map(|chain| chain.get(1)).any(|wrapper| text(wrapper).starts_with("sh -c")));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #![no_std]
 #![doc(hidden)]
 
+pub mod familiar;
 pub mod layout;
 pub mod settings;
 pub mod wire;

@@ -12,6 +12,9 @@ pub const PROCESS_LIMIT: u32 = 65_536;
 /// The most processes with a language runtime whose frames are captured at one time.
 pub const RUNTIME_LIMIT: u32 = 8192;
 
+/// For this many nanoseconds after a record, the reader looks for more without being woken.
+pub const ATTENTION: u64 = 100_000_000;
+
 /// The `SETTINGS` global.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -87,11 +87,13 @@ macro_rules! records {
 }
 
 records! {
-    Header[32] {
+    Header[40] {
         /// `CLOCK_MONOTONIC`, in nanoseconds.
         time: u64,
         /// The address of the `files_struct`, which names a descriptor table.
         table: u64,
+        /// The fingerprint of a stack that the reader knows, or 0.
+        known_stack: u64,
         pid: u32,
         tid: u32,
         kind: u16,
@@ -105,10 +107,13 @@ records! {
         /// The link register of arm64, or 0.
         lr: u64,
     }
-    StackPiece[48] {
+    StackPiece[64] {
         /// 0 starts a new stack.
         index: u64,
         address: u64,
+        /// What its shape is filed under, and what its fingerprint starts from.
+        place: u64,
+        seed: u64,
         registers: Registers,
     }
     Piece[8] {

@@ -57,6 +57,14 @@ async function main() {
   const child = spawn('sleep', ['30']);
   say(child.eventNames().map(String), child.kill(0), child.kill(), await once(child, 'exit'), child.kill());
 
+  const spied = [];
+  const { stringify } = JSON;
+  JSON.stringify = process.cwd = () => spied.push('called');
+  fs.closeSync(fs.openSync('conduct.js'));
+  JSON.stringify = stringify;
+  say(spied);
+  process.cwd = () => __dirname;
+
   // With `Error` frozen, a hook that changed its settings would throw.
   Object.freeze(Error);
   fs.closeSync(fs.openSync(__filename));

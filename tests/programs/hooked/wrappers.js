@@ -5,7 +5,7 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const rounds = require('./rounds.js');
 
 rounds(async () => {
-  const wrapper = spawn('sh', ['-c', 'sleep 300 & echo; wait'], { stdio: ['ignore', 'pipe', 'ignore'] }); // @wrapper
+  const wrapper = spawn('sh', ['-c', '(sleep 300; true) & echo; wait'], { stdio: ['ignore', 'pipe', 'ignore'] }); // @wrapper
   await Promise.all([once(wrapper.stdout, 'data'), sleep(100)]);
   wrapper.stdout.destroy();
   wrapper.kill(); // @kill

@@ -4,6 +4,7 @@
 
 mod births;
 mod call;
+mod familiar;
 mod file;
 mod kernel;
 mod mapping;

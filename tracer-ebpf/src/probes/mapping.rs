@@ -8,7 +8,7 @@ use crate::call::Call;
 use crate::kernel::{member, offset};
 use crate::maps::{SETTINGS, opaque};
 use crate::record::Record;
-use crate::{file, table};
+use crate::{familiar, file, table};
 
 pub const PROT_EXEC: u64 = 4;
 const MAP_ANONYMOUS: u64 = 0x20;
@@ -51,6 +51,7 @@ fn send(record: &mut Record, start: u64, end: u64, file_offset: u64, file: u64) 
         body.inode = member(inode, Field::InodeNumber);
         body.device = member::<u32>(member(inode, Field::InodeSuperblock), Field::SuperblockDevice).into();
         file::append_path(record, file + offset(Field::FilePath));
+        familiar::forget_all(record);
     }
     record.send(Kind::Mapped);
 }

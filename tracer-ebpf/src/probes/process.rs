@@ -55,7 +55,7 @@ pub fn executed() -> Option<u32> {
     let record = Record::begin(Probe::Exec, pid, 0)?;
     let task = Task::current();
     // The later calls of a 32-bit program are noticed only if their numbers happen to have a role.
-    if task.is_in_foreign_call() {
+    if Task::is_in_foreign_call() {
         count(Counter::ForeignCalls);
     }
     let memory = task.memory();

@@ -1,5 +1,6 @@
 //! Builds records in per-CPU memory, which is roomier than the BPF stack, and sends them.
 
+use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{
     bpf_ktime_get_ns, bpf_probe_read_kernel, bpf_probe_read_kernel_str, bpf_probe_read_user, bpf_probe_read_user_str,
     bpf_ringbuf_output,
@@ -7,10 +8,12 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use bytemuck::Pod;
-use fdtrace_ebpf::settings::Counter;
+use fdtrace_ebpf::familiar::LONGEST_SPAN;
+use fdtrace_ebpf::settings::{ATTENTION, Counter};
 use fdtrace_ebpf::wire::{Header, Kind, flag};
 
 use crate::maps::{EVENTS, count, opaque};
+use crate::runtime;
 use crate::task::Task;
 
 /// The most that one append adds. Nothing is appended to a payload that is this long already.
@@ -46,6 +49,8 @@ pub struct Record {
     payload: [u8; 2 * PIECE as usize],
     length: u64,
     is_taken: u64,
+    /// The time of the latest record that was sent from here.
+    last_sent: u64,
     pub loops: LoopState,
 }
 
@@ -53,6 +58,10 @@ pub struct Record {
 #[repr(C)]
 pub struct LoopState {
     pub cursor: u64,
+    pub place: u64,
+    pub seed: u64,
+    pub hash: u64,
+    pub frame_pointer: u64,
     pub end: u64,
     pub pieces_sent: u64,
     pub mount: u64,
@@ -96,11 +105,13 @@ impl Record {
     fn stamp(&mut self, pid: u32, call: u32) {
         // SAFETY: the helper has no preconditions.
         self.header.time = unsafe { bpf_ktime_get_ns() };
-        self.header.table = Task::current().files();
+        self.header.table = Task::current_files();
         self.header.pid = pid;
         self.header.tid = Task::current_tid();
         self.header.flags = 0;
         self.header.call = call;
+        self.header.known_stack = 0;
+        self.loops.runtime = runtime::of(pid);
     }
 
     /// Up to 64 words of the payload, from an aligned `offset` below `2 * PIECE`.
@@ -110,6 +121,22 @@ impl Record {
         let offset = opaque(&offset) & (2 * PIECE - 8);
         // SAFETY: the words are aligned, and lie in the payload or the members that follow it.
         unsafe { &*(&raw const *self).byte_add(size_of::<Header>() + offset as usize).cast() }
+    }
+
+    #[inline(always)]
+    pub fn word_at(&self, offset: u16) -> u64 {
+        // SAFETY: the word is aligned, and lies in the payload.
+        unsafe { *self.payload.as_ptr().add(usize::from(offset) & (LONGEST_SPAN as usize - 8)).cast() }
+    }
+
+    /// Fills the payload from its start, for `word_at`.
+    #[inline(always)]
+    pub fn load_user(&mut self, address: u64, size: u64) -> bool {
+        const { assert!(LONGEST_SPAN <= 2 * PIECE) };
+        let size = opaque(&size);
+        // SAFETY: the payload has room for `size` bytes.
+        size <= LONGEST_SPAN
+            && unsafe { bpf_probe_read_user(self.payload.as_mut_ptr().cast(), size as u32, address as _) } == 0
     }
 
     /// Starts a payload. The caller sets every member of the body.
@@ -183,9 +210,12 @@ impl Record {
             return false;
         }
         let (ring, size) = ((&raw const EVENTS).cast_mut(), size_of::<Header>() as u64 + length);
-        // Flags of 0 wake the reader only if it has caught up, which is once for each of its naps.
+        // A wake-up costs more than all else here, and the reader comes by itself while records keep coming.
+        let is_awaited = self.header.time.wrapping_sub(self.last_sent) < ATTENTION;
+        self.last_sent = self.header.time;
+        let flags = if is_awaited { BPF_RB_NO_WAKEUP } else { BPF_RB_FORCE_WAKEUP };
         // SAFETY: the header and `length` bytes of the payload lie together in `self`.
-        unsafe { bpf_ringbuf_output(ring.cast(), (&raw mut *self).cast(), size, 0) == 0 }
+        unsafe { bpf_ringbuf_output(ring.cast(), (&raw mut *self).cast(), size, flags.into()) == 0 }
     }
 
     #[inline(always)]

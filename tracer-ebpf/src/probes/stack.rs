@@ -9,8 +9,8 @@ use crate::call::Call;
 use crate::kernel::{member, repeat};
 use crate::maps::{EVENTS, SETTINGS, count, opaque};
 use crate::record::{PIECE, Record};
-use crate::runtime;
 use crate::task::Task;
+use crate::{familiar, runtime};
 
 /// Enough to get from `close` to the code that called it.
 const BRIEF: u64 = 1024;
@@ -21,7 +21,7 @@ const LARGEST_STACK: u64 = 64 * 1024 * 1024;
 /// glibc's `vfork` pops its return address before the call, which leaves it just below the stack.
 const BELOW_SP: u64 = 8;
 
-/// Sends the whole stack, for the records that follow.
+/// Sends the whole stack, or names it if the reader knows it, for the records that follow.
 #[inline(always)]
 pub fn capture(record: &mut Record) {
     copy(record, STACK_LIMIT);
@@ -35,16 +35,21 @@ pub fn capture_briefly(record: &mut Record) {
 
 #[inline(never)]
 fn copy(record: &mut Record, limit: u64) {
-    if EVENTS.query(BPF_RB_AVAIL_DATA.into()) > opaque(&SETTINGS.ring_bytes_for_stacks) {
-        return count(Counter::StacksDropped);
-    }
     let registers = Call::current().registers();
     // io_uring's kernel threads have no user stack.
     if registers.sp == 0 {
         return;
     }
-    record.body::<StackPiece>().registers = registers;
     record.loops.cursor = registers.sp - BELOW_SP;
+    familiar::locate(record, &registers, limit);
+    if familiar::recognise(record) {
+        return;
+    }
+    if EVENTS.query(BPF_RB_AVAIL_DATA.into()) > opaque(&SETTINGS.ring_bytes_for_stacks) {
+        return count(Counter::StacksDropped);
+    }
+    let (place, seed) = (record.loops.place, record.loops.seed);
+    *record.body() = StackPiece { index: 0, address: 0, place, seed, registers };
     record.loops.end = registers.sp + used_bytes(registers.sp).min(limit);
     record.loops.pieces_sent = 0;
     runtime::begin_stack(record);

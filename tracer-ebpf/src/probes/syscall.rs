@@ -25,7 +25,7 @@ fn begin(probe: Probe, call: Call) -> Option<&'static mut Record> {
     if standing_of(pid) != standing::TRACED {
         return None;
     }
-    if Task::current().is_in_foreign_call() {
+    if Task::is_in_foreign_call() {
         count(Counter::ForeignCalls);
         return None;
     }

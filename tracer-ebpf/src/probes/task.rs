@@ -1,6 +1,7 @@
 //! A thread, and its ids as fdtrace's own pid namespace sees them.
 
-use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated::bpf_get_current_task};
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_get_current_task_btf};
 use fdtrace_ebpf::layout::Field;
 use fdtrace_ebpf::settings::INITIAL_PID_NAMESPACE;
 
@@ -31,6 +32,11 @@ impl Task {
     #[inline(always)]
     pub fn current_tid() -> u32 {
         if in_initial_namespace() { bpf_get_current_pid_tgid() as u32 } else { visible_id(Self::current().0) }
+    }
+
+    #[inline(always)]
+    pub fn current_files() -> u64 {
+        of_current(Field::TaskFiles)
     }
 
     /// 0 if the process is outside fdtrace's namespace.
@@ -101,13 +107,20 @@ impl Task {
         handler == SIG_IGN || flags & SA_NOCLDWAIT != 0
     }
 
-    /// Whether the thread is in a 32-bit system call, whose numbers mean something else.
+    /// Whether the current thread is in a 32-bit system call, whose numbers mean something else.
     #[inline(always)]
-    pub fn is_in_foreign_call(self) -> bool {
+    pub fn is_in_foreign_call() -> bool {
         const TS_COMPAT: u32 = 2;
         const TIF_32BIT: u32 = 1 << 22;
-        member::<u32>(self.0, Field::TaskStatus) & if is_arm64() { TIF_32BIT } else { TS_COMPAT } != 0
+        of_current::<u32>(Field::TaskStatus) & if is_arm64() { TIF_32BIT } else { TS_COMPAT } != 0
     }
+}
+
+/// The verifier knows the type of the current task, so this needs no helper.
+#[inline(always)]
+fn of_current<T>(field: Field) -> T {
+    // SAFETY: the verifier checks the constant offset against the kernel's type.
+    unsafe { bpf_get_current_task_btf().cast::<u8>().add(offset(field) as usize).cast::<T>().read_volatile() }
 }
 
 #[inline(always)]

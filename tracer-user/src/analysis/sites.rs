@@ -43,6 +43,7 @@ pub fn report(ledger: &Ledger, groups: &[Group<'_>]) -> Vec<report::Site> {
             members: share,
             replacements: replaced[index],
             watched: ledger.start.min(site.first_opened)..end,
+            start: ledger.start,
             limit,
             caused_exhaustion,
         };
@@ -110,6 +111,7 @@ fn report_departed(ledger: &Ledger, site: &Site, departed: &Departed) -> Option<
         members: share,
         replacements: 0,
         watched: departed.lived.clone(),
+        start: ledger.start,
         limit,
     };
     let (pid, command, open) = (case.members[0].holder, departed.command.clone(), case.members.len() as u64);

@@ -354,3 +354,14 @@ fn a_runtimes_shutdown_erases_nothing_even_when_it_reuses_a_number() {
     story.exit(Ending::Status(0));
     assert_eq!(story.at(1), HELD);
 }
+
+#[test]
+fn what_grew_before_the_trace_is_a_leak_unless_it_is_little_and_long_over() {
+    for (each, idle, expected) in [(1, 1000, LEAK), (1, 30_000, HELD), (50, 30_000, LEAK)] {
+        let mut story = Story::new();
+        story.rounds(6, |story, _| drop(story.open(1, each))).wait(idle);
+        let clock = SystemTime::now();
+        story.tell(Fact::Began { backend: "poll".into(), clock, async_stacks: false, is_sampled: true });
+        assert_eq!(story.at(1), expected);
+    }
+}

@@ -19,6 +19,9 @@ const BURSTS_OF_A_YOUNG_LEAK: usize = 3;
 const MEMBERS_OF_A_YOUNG_LEAK: usize = 8;
 /// Growth that stopped at least this long ago, and long ago for its own length, was a warm-up.
 const SETTLED: Duration = Duration::from_secs(300);
+/// For a few members that all came before the trace, this is long enough.
+const SETTLED_BEFORE_TRACE: Duration = Duration::from_secs(10);
+const FEW: usize = 100;
 /// This many releases of long-lived members show turnover.
 const TURNOVER: u64 = 3;
 const MANY: usize = 1000;
@@ -34,6 +37,8 @@ pub struct Case<'a> {
     pub replacements: usize,
     /// When the process could be watched.
     pub watched: Range<Time>,
+    /// When the trace began. The target itself has told of any member that is older.
+    pub start: Time,
     pub limit: Option<u64>,
     /// The process was refused more, and this site is what had grown.
     pub caused_exhaustion: bool,
@@ -106,7 +111,10 @@ impl Case<'_> {
         let (files, distinct_files) = self.files();
         let is_finished_walk = distinct_files >= MANY && distinct_files * 10 > files * 9 && quiet >= PAUSE;
         let was_one_go = bursts == 1 && (is_finished_walk || (!has_closes && quiet > growing * 3));
-        let has_settled = quiet > SETTLED.max(growing * 10);
+        // Someone who attaches late has not said, by reproducing the bug, which growth is the bug's.
+        let is_past = self.members.last()?.charge.since < self.start;
+        let was_start_up = is_past && self.members.len() < FEW && quiet > SETTLED_BEFORE_TRACE.max(growing * 3);
+        let has_settled = quiet > SETTLED.max(growing * 10) || was_start_up;
 
         let is_young_leak = bursts >= BURSTS_OF_A_YOUNG_LEAK
             && overdue.len() >= MEMBERS_OF_A_YOUNG_LEAK
@@ -118,7 +126,8 @@ impl Case<'_> {
         } else {
             // A cache or a watcher holds each of its files once.
             let reopens = distinct_files >= MEMBERS_OF_A_YOUNG_LEAK && files * 10 >= distinct_files * 19;
-            (bursts > 1 && reopens).then(|| format!("{rise}, by opening the same files again."))
+            (bursts > 1 && reopens && !(is_past && has_closes))
+                .then(|| format!("{rise}, by opening the same files again."))
         }
     }
 

@@ -81,13 +81,15 @@ pub enum Relation {
     InferredOrphan(Inference),
 }
 
-/// What an inferred orphan shares with the target.
+/// What ties an inferred orphan to the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Inference {
     ProcessGroup,
     Session,
     Cgroup,
+    /// A command that the target ran at the time names it.
+    Command,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

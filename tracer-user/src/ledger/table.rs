@@ -105,9 +105,9 @@ impl Table {
         self.entries.insert(fd, Entry { description, origin, instance });
     }
 
-    /// What the child has done to `fd` since it started comes first.
+    /// What the process has opened itself, or closed since it was listed, stays as it is.
     pub(super) fn inherit(&mut self, fd: Fd, description: Arc<Description>, origin: Origin, books: &mut Books<'_>) {
-        if !self.entries.contains_key(&fd) && !self.has_changed(fd, Time::ZERO) {
+        if !self.entries.contains_key(&fd) && !self.has_changed(fd, books.at + Time::from_nanos(1)) {
             self.insert(fd, description, origin, books);
         }
     }

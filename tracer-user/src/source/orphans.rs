@@ -43,6 +43,15 @@ impl Stray {
     }
 }
 
+/// What the `orphans` have started themselves, which is often what holds the memory.
+pub fn descendants(system: &dyn System, census: &Census, orphans: &[Pid]) -> Vec<Fact> {
+    let facts = census.family(orphans).into_iter().filter(|pid| !orphans.contains(pid)).flat_map(|pid| {
+        let found = ProcessChange::Found(Box::new(system.found(pid, &census.0[&pid], Relation::Descendant, None)));
+        [found].into_iter().chain(system.observe(pid)).map(move |change| Fact::Process(pid, change))
+    });
+    facts.collect()
+}
+
 impl Lineages {
     pub fn new(system: &dyn System, census: &Census, targets: &[Pid]) -> Self {
         let kin = |pid: Pid| Some(Kin { pid, status: census.0.get(&pid)?.clone(), service: system.service(pid) });

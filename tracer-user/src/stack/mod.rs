@@ -34,6 +34,6 @@ pub use {
     memory_hold::MemoryHold,
     native::{AddressSpace, Module, Registers, StackCopy},
     resolver::StackResolver,
-    runtime::{Hook, Runtime, RuntimeKind, task_counters},
+    runtime::{Hook, Runtime, RuntimeKind, SHELF_LIFE, task_counters},
     walker::{StackWalker, UnresolvedStack},
 };

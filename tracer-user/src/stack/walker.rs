@@ -92,7 +92,10 @@ impl StackWalker {
         };
         let program = runtime.as_ref().map(|runtime| runtime.program().clone());
         let known = self.intern(&walked, space, &program);
-        if let Some(runtime) = runtime.filter(|_| walked.role == Role::Dependency && known.searches < SEARCHES)
+        let is_searching = walked.role == Role::Dependency && known.searches < SEARCHES;
+        // The search needs the stack itself.
+        copy.basis.borrow_mut().is_unsure |= is_searching;
+        if let Some(runtime) = runtime.filter(|_| is_searching)
             && let Some(listener) = search(known, runtime)
         {
             let stack = self.freeze(&walked, space, &program, Some(listener));

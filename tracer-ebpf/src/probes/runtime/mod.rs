@@ -15,22 +15,27 @@ use crate::record::Record;
 #[map]
 static RUNTIMES: HashMap<u32, [u32; 2]> = HashMap::with_max_entries(RUNTIME_LIMIT, 0);
 
-/// The runtime of the record's process, or 0, and the number that goes with it.
+/// The runtime of a process, or 0, and the number that goes with it.
 #[inline(always)]
-fn runtime_of(record: &Record) -> [u32; 2] {
+pub fn of(pid: u32) -> [u32; 2] {
     // SAFETY: the value is copied at once, and any bits are valid.
-    unsafe { RUNTIMES.get(record.header.pid) }.copied().unwrap_or_default()
+    unsafe { RUNTIMES.get(pid) }.copied().unwrap_or_default()
 }
 
 /// The frames that matter in a managed program lie far up its stack.
 #[inline(always)]
 pub fn is_managed(record: &Record) -> bool {
-    runtime_of(record)[0] != 0
+    record.loops.runtime[0] != 0
+}
+
+/// What stays the same of a function object that a frame holds.
+#[inline(always)]
+pub fn identify_function(record: &Record, function: u64) -> u64 {
+    node::shared_of(record, function)
 }
 
 #[inline(always)]
 pub fn begin_stack(record: &mut Record) {
-    record.loops.runtime = runtime_of(record);
     record.loops.note_count = 0;
 }
 
@@ -52,5 +57,6 @@ pub fn end_stack(record: &mut Record) {
 /// The request from another thread for which this thread has opened `path`, or 0.
 #[inline(always)]
 pub fn request_behind(record: &mut Record, call: Call, path: u64) -> u64 {
-    if runtime_of(record)[0] == runtime::NODE { node::request_behind(record, call, path) } else { 0 }
+    let is_pool_thread = record.loops.runtime[0] == runtime::NODE && record.header.tid != record.header.pid;
+    if is_pool_thread { node::request_behind(record, call, path) } else { 0 }
 }

@@ -55,13 +55,18 @@ fn tag_bits(words: &[u64; 64]) -> u64 {
     words.iter().rfold(0, |bits, word| bits << 1 | word & 1)
 }
 
+#[inline(always)]
+pub fn shared_of(record: &Record, function: u64) -> u64 {
+    read_user(function.wrapping_sub(1).wrapping_add(record.loops.runtime[1].into()))
+}
+
 /// Returns false when there is no room for more notes.
 #[inline(always)]
 fn note_if_frame(record: &mut Record, address: u64, offset: u64) -> bool {
     let [function, context, caller] = *record.words_at(PIECE_START + offset);
     let frame = address + offset + 16;
     if is_heap_object(function) && is_heap_object(context) && caller > frame && caller < record.loops.end {
-        let shared = read_user(function - 1 + u64::from(record.loops.runtime[1]));
+        let shared = shared_of(record, function);
         let Some(note) = record.loops.notes.get_mut(opaque(&record.loops.note_count) as usize) else { return false };
         *note = [frame, shared];
         record.loops.note_count += 1;

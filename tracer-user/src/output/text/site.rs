@@ -186,12 +186,13 @@ pub fn write_family(page: &mut Page<'_>, family: &Family) {
     let more = if family.count as usize > page.most(PIDS) { " ..." } else { "" };
     page.line(&format!("  {}  {chain}    pid {pids}{more}", number(family.count)));
     if let Some(evidence) = family.inferred_from {
-        let shared = match evidence {
-            Inference::ProcessGroup => "process group",
-            Inference::Session => "session",
-            Inference::Cgroup => "cgroup",
+        let reason = match evidence {
+            Inference::ProcessGroup => "their process group",
+            Inference::Session => "their session",
+            Inference::Cgroup => "their cgroup",
+            Inference::Command => "their start and command",
         };
-        page.line(&format!("  Inferred from sharing the target's {shared}, so it may have another origin."));
+        page.line(&format!("  Inferred from {reason}, so they may have another origin."));
     }
     match (family.condition, &family.signal) {
         (Condition::Orphan, Some(signal)) => write_signal(page, signal),

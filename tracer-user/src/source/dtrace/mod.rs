@@ -22,7 +22,7 @@ pub use calls::signal_name;
 use super::census::Census;
 use super::clock::Clock;
 use super::observer::Observer;
-use super::orphans::Lineages;
+use super::orphans::{self, Lineages};
 use super::preload::{HookFile, Look, Preload, Watches};
 use super::system::{Life, Listing, System};
 use super::{Options, Source};
@@ -133,7 +133,8 @@ impl DtraceSource {
         let strays = Lineages::new(&*system, &census, targets).strays(&*system, &census, &family);
         preload.expect_strays(strays, true);
         preload.settle_children(start, |_| true);
-        preload.settle_strays(start, true);
+        let found: Vec<Pid> = preload.settle_strays(start, true).iter().map(|orphan| orphan.pid).collect();
+        orphans::descendants(&*system, &census, &found).into_iter().for_each(|fact| self.translator.tell(start, fact));
         Ok(())
     }
 

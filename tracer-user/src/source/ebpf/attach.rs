@@ -12,7 +12,7 @@ use crate::event::{Fact, Gap, Kind, Pid, ProcessChange, Relation, TableChange, T
 use crate::source::census::Census;
 use crate::source::linux::sockets::SocketTables;
 use crate::source::linux::{descriptors, process};
-use crate::source::orphans::Lineages;
+use crate::source::orphans::{self, Lineages};
 use crate::source::system::{Listing, System};
 
 /// A table, and a thread through which to read it.
@@ -118,7 +118,9 @@ pub fn list_orphans(system: &dyn System, targets: &[Pid], facts: &mut Vec<Fact>)
     }
     let enrolled = facts.iter().filter_map(|fact| if let Fact::Process(pid, _) = fact { Some(*pid) } else { None });
     let (enrolled, census): (Vec<Pid>, _) = (enrolled.collect(), Census::take(system));
+    let mut found = Vec::new();
     for stray in Lineages::new(system, &census, targets).strays(system, &census, &enrolled) {
-        facts.extend(stray.evidence.map(|evidence| stray.found(system, evidence)));
+        facts.extend(stray.evidence.inspect(|_| found.push(stray.pid)).map(|evidence| stray.found(system, evidence)));
     }
+    facts.extend(orphans::descendants(system, &census, &found));
 }

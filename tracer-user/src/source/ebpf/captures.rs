@@ -27,8 +27,9 @@ impl Captures {
             let wire::Registers { ip, sp, fp, lr } = piece.registers;
             let registers = Registers { ip, sp, fp, lr: (lr != 0).then_some(lr) };
             let bytes = self.spare.pop().unwrap_or_default();
+            let (start, place, seed) = (piece.address, piece.place, piece.seed);
             self.stacks
-                .insert(thread, StackCopy { registers, start: piece.address, bytes, thread, ..StackCopy::default() });
+                .insert(thread, StackCopy { registers, start, bytes, thread, place, seed, ..StackCopy::default() });
         }
         let Some(copy) = self.stacks.get_mut(&thread) else { return };
         if let Some(offset) = piece.address.checked_sub(copy.start).filter(|&offset| offset <= 2 * STACK_LIMIT) {

@@ -6,6 +6,7 @@
 mod attach;
 mod captures;
 mod decode;
+mod familiar;
 mod hooks;
 mod kernel_layout;
 mod preflight;
@@ -33,7 +34,6 @@ use crate::event::{Event, Fact, Gap, Pid, Text, Time};
 use crate::stack::StackResolver;
 use probes::Probes;
 use reader::{Item, Reader};
-use stacks::Stacks;
 use stamps::Stamps;
 use translate::Translator;
 
@@ -58,14 +58,14 @@ impl EbpfSource {
     }
 
     pub fn attach(system: Arc<dyn System>, targets: &[Pid], options: &Options) -> Result<Self> {
-        let (mut probes, outlets, mut runtimes) = Probes::load(options)?;
-        runtimes.holds_memory = targets.is_empty();
+        let (mut probes, outlets, mut stacks) = Probes::load(options)?;
+        stacks.runtimes.holds_memory = targets.is_empty();
 
         let (began, async_stacks) = (SystemTime::now(), options.async_stacks);
         let clock = Clock::since(began);
         let mut facts = vec![Fact::Began { backend: "ebpf".into(), clock: began, async_stacks, is_sampled: false }];
         facts.extend(system.limits());
-        let mut translator = Translator::new(system.clone(), Stamps::on(clock)?, Stacks::new(runtimes));
+        let mut translator = Translator::new(system.clone(), Stamps::on(clock), stacks);
         let enrolled = attach::enrol(&*system, targets, &mut probes, &mut translator, &mut facts)?;
         let reader = Reader::start(outlets, translator, clock)?;
         attach::list_tables(&enrolled, &mut facts);

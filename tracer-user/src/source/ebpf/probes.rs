@@ -12,9 +12,11 @@ use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use fdtrace_ebpf::settings::Settings;
 
+use super::familiar::Familiar;
 use super::hooks::Hooks;
 use super::kernel_layout::KernelTypes;
 use super::runtimes::Runtimes;
+use super::stacks::Stacks;
 use super::{Options, syscalls};
 use crate::event::Pid;
 
@@ -38,13 +40,13 @@ pub struct Outlets {
 }
 
 impl Probes {
-    pub fn load(options: &Options) -> Result<(Self, Outlets, Runtimes)> {
+    pub fn load(options: &Options) -> Result<(Self, Outlets, Stacks)> {
         let types = KernelTypes::read()?;
         let layout = types.layout()?;
         Self::load_for(&types, &layout, options).map_err(|error| explain(&error))
     }
 
-    fn load_for(types: &KernelTypes, layout: &[u32], options: &Options) -> Result<(Self, Outlets, Runtimes)> {
+    fn load_for(types: &KernelTypes, layout: &[u32], options: &Options) -> Result<(Self, Outlets, Stacks)> {
         let settings = Settings {
             ring_bytes_for_stacks: u64::from(options.ring_bytes) / 4 * 3,
             pid_namespace: fs::metadata("/proc/self/ns/pid")?.ino() as u32,
@@ -74,10 +76,11 @@ impl Probes {
         let traced = take("TRACED")?.try_into()?;
         let misses_uring = !has_uring && types.tracepoint_arguments("io_uring_create").is_some();
         let runtime_settings = take("RUNTIMES")?.try_into()?;
+        let familiar = Familiar::new(take("SHAPES_BY_PLACE")?.try_into()?, take("KNOWN_STACKS")?.try_into()?);
         let ebpf = Arc::new(Mutex::new(ebpf));
         let hooks = Hooks::start(ebpf.clone(), options.async_stacks)?;
-        let runtimes = Runtimes::new(runtime_settings, hooks.clone());
-        Ok((Self { ebpf, hooks, traced, misses_uring }, outlets, runtimes))
+        let stacks = Stacks::new(Runtimes::new(runtime_settings, hooks.clone()), familiar, options.async_stacks);
+        Ok((Self { ebpf, hooks, traced, misses_uring }, outlets, stacks))
     }
 
     /// Returns false if the probes have enrolled the process already, at its fork.

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fdtrace_ebpf::settings::Counter;
+use fdtrace_ebpf::settings::{ATTENTION, Counter};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::probes::Outlets;
@@ -21,6 +21,8 @@ const RECORDS_PER_BATCH: usize = 2048;
 const QUEUED_BATCHES: usize = 1024;
 /// Lets records gather. Waking this thread for each would cost the target more than the probes do.
 const NAP: Duration = Duration::from_millis(2);
+/// How much earlier than the one before it a record may be dated.
+const DISORDER: Duration = Duration::from_millis(10);
 const IDLE_MILLISECONDS: u16 = 25;
 
 pub enum Item {
@@ -75,8 +77,9 @@ impl Pump {
             if sender.send(Batch { items: self.translator.take_items(), through }).is_err() {
                 return;
             }
-            if is_empty {
+            if is_empty && began < self.translator.at + Duration::from_nanos(ATTENTION) + DISORDER {
                 thread::sleep(NAP);
+            } else if is_empty {
                 let _ = poll(&mut [PollFd::new(self.outlets.ring.as_fd(), PollFlags::POLLIN)], IDLE_MILLISECONDS);
             }
         }

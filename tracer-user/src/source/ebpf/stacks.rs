@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::captures::Captures;
 use super::decode::Record;
+use super::familiar::Familiar;
 use super::reader::Item;
 use super::runtimes::Runtimes;
 use crate::event::{Pid, StackId, Text, Time};
@@ -20,8 +21,11 @@ pub struct Stacks {
     pub captures: Captures,
     processes: FxHashMap<Pid, Code>,
     modules: Modules,
-    runtimes: Runtimes,
+    pub runtimes: Runtimes,
     walker: StackWalker,
+    familiar: Familiar,
+    /// A script's stack then depends on the task that is running too.
+    has_async_stacks: bool,
 }
 
 /// The program that a process runs.
@@ -42,9 +46,9 @@ impl Code {
 }
 
 impl Stacks {
-    pub fn new(runtimes: Runtimes) -> Self {
+    pub fn new(runtimes: Runtimes, familiar: Familiar, has_async_stacks: bool) -> Self {
         let (captures, processes, modules, walker) = Default::default();
-        Self { captures, processes, modules, runtimes, walker }
+        Self { captures, processes, modules, runtimes, walker, familiar, has_async_stacks }
     }
 
     /// For a process whose mappings were not seen being made.
@@ -96,7 +100,10 @@ impl Stacks {
 
     /// The record's own stack. If that is new, it is added to `items`.
     pub fn walk(&mut self, record: &Record<'_>, at: Time, items: &mut Vec<Item>) -> Option<StackId> {
-        let wire::Header { pid, tid, time, .. } = record.header;
+        let wire::Header { pid, tid, time, known_stack, .. } = record.header;
+        if known_stack != 0 {
+            return self.familiar.stack(known_stack);
+        }
         let code = self.processes.get_mut(&pid).filter(|_| record.has(flag::HAS_STACK))?;
         let mut runtime = self.runtimes.get(code.runtime_of);
         let walked = self.captures.use_stack(tid, |copy| {
@@ -106,7 +113,11 @@ impl Stacks {
                 self.walker.schedule(id, copy, &code.space, runtime.as_deref_mut()?);
                 return None;
             }
-            Some(self.walker.walk(copy, &code.space, runtime.as_deref_mut()))
+            let walked = self.walker.walk(copy, &code.space, runtime.as_deref_mut());
+            if !(self.has_async_stacks && runtime.is_some()) {
+                self.familiar.learn(copy, walked.0, time);
+            }
+            Some(walked)
         });
         let gaps = runtime.map(|runtime| runtime.take_gaps());
         self.runtimes.gaps.extend(gaps.into_iter().flatten());

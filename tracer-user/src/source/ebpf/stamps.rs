@@ -12,11 +12,16 @@ use crate::source::clock::Clock;
 pub struct Stamps(Duration);
 
 impl Stamps {
-    pub fn on(clock: Clock) -> nix::Result<Self> {
-        Ok(Self(Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?).saturating_sub(clock.now())))
+    pub fn on(clock: Clock) -> Self {
+        Self(Duration::from_nanos(now_in_nanoseconds()).saturating_sub(clock.now()))
     }
 
     pub fn time_of(self, nanoseconds: u64) -> Time {
         Duration::from_nanos(nanoseconds).saturating_sub(self.0)
     }
+}
+
+pub fn now_in_nanoseconds() -> u64 {
+    let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has this clock");
+    Duration::from(now).as_nanos() as u64
 }

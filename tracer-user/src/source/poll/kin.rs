@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::event::{Ending, Fact, Pid, ProcessChange, Time};
-use crate::source::orphans::Stray;
+use crate::source::census::Census;
+use crate::source::orphans::{self, Stray};
 use crate::source::output::Output;
 use crate::source::preload::Signal;
 use crate::source::system::{Life, Status, System};
@@ -44,6 +45,11 @@ impl Kin {
                 output.tell(at, Fact::Process(pid, change));
             }
         }
+    }
+
+    pub fn tell_descendants_of_orphans(&self, system: &dyn System, at: Time, output: &mut Output) {
+        let pids: Vec<Pid> = self.orphans.keys().copied().collect();
+        orphans::descendants(system, &Census::take(system), &pids).into_iter().for_each(|fact| output.tell(at, fact));
     }
 
     pub fn check_orphans(&mut self, system: &dyn System, at: Time, is_last: bool, output: &mut Output) {

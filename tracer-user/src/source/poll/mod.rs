@@ -154,12 +154,17 @@ impl PollSource {
             }
         }
         self.settle(end, |_| true, true);
+        self.kin.tell_descendants_of_orphans(&*self.system, end, &mut self.preload.output);
 
         let [tables, processes] =
             [self.tables.longest_pause, tree.longest_gap].map(|it| it.as_millis().next_multiple_of(10));
-        let unseen = if self.preload.was_found { "" } else { " It sees no failed calls or signals." };
+        let unseen = match self.preload.was_found {
+            true => "The hook sees no failures of calls that open and close by themselves, such as readFile",
+            false => "It sees no failed calls or signals",
+        };
         self.preload.output.warn(&format!(
-            "Polling can miss what changes within {tables} ms, and processes that live under {processes} ms.{unseen}"
+            "Polling can miss what changes within {tables} ms, and processes that live under {processes} ms \
+             with the daemons that they start. {unseen}."
         ));
         Ok(())
     }

@@ -41,7 +41,10 @@ impl Snapshot {
             changes.push(TableChange::Closed { first: fd, last: fd, stack: None });
         }
         for (&fd, description) in self.listing.iter() {
-            if !is_kept(fd) {
+            if !is_kept(fd) && description.is_journal() && !matches!(heritage, Some(Heritage::All)) {
+                // It is not the program's doing, so it counts for no site.
+                changes.push(TableChange::Copied { fd, description: description.clone(), from: None });
+            } else if !is_kept(fd) {
                 let opened =
                     || TableChange::Opened { fd, description: description.clone(), copy_of: None, stack: None };
                 changes.push(heritage.and_then(|heritage| heritage.explain(fd, description)).unwrap_or_else(opened));

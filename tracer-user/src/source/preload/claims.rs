@@ -95,11 +95,11 @@ impl Preload {
                 self.claims.strays.push((stray, seen));
                 continue;
             }
-            let Some(evidence) = stray.evidence.or(noted.as_ref().map(|_| Inference::ProcessGroup)) else { continue };
+            let Some(evidence) = noted.as_ref().map(|noted| noted.1).or(stray.evidence) else { continue };
             self.output.tell(at, stray.found(&*self.system, evidence));
             let provenance = Provenance { stack: None, since: started };
             let unnoted = seen.map(|_| Parentage { spawner: stray.target, provenance, lost_parent: None });
-            if let Some(parentage) = noted.or(unnoted) {
+            if let Some(parentage) = noted.map(|noted| noted.0).or(unnoted) {
                 self.output.tell(at, Fact::Process(stray.pid, ProcessChange::Attributed(Box::new(parentage))));
             }
             orphans.push(stray);
@@ -107,9 +107,9 @@ impl Preload {
         orphans
     }
 
-    fn lost_parentage(&mut self, stray: &Stray, started: Time) -> Option<Parentage> {
+    fn lost_parentage(&mut self, stray: &Stray, started: Time) -> Option<(Parentage, Inference)> {
         self.notebooks.iter_mut().find_map(|(&spawner, notebook)| {
-            let note = notebook.offspring.lost_parent(stray, started)?;
+            let (note, evidence) = notebook.offspring.lost_parent(stray, started, &*self.system)?;
             let Subject::Child { command, .. } = &note.subject else { return None };
             let signal = notebook.offspring.last_signal_to(note).map(|signal| {
                 (
@@ -119,11 +119,8 @@ impl Preload {
                 )
             });
             let provenance = Provenance { since: started, ..notebook.resolver.provenance(note, &mut self.output) };
-            Some(Parentage {
-                spawner,
-                provenance,
-                lost_parent: Some(LostParent { command: command.as_str().into(), signal }),
-            })
+            let lost_parent = Some(LostParent { command: command.as_str().into(), signal });
+            Some((Parentage { spawner, provenance, lost_parent }, evidence))
         })
     }
 }

@@ -59,13 +59,19 @@ pub struct NotedFailure {
     pub count: u64,
 }
 
+/// How many of a stack's notes had ended before the first reading, by milliseconds lived.
+#[derive(Debug)]
+pub struct Lifetimes {
+    pub stack: Rc<NotedStack>,
+    pub counts: Vec<(u32, u32)>,
+}
+
 #[derive(Debug)]
 pub enum Change {
     Added(Rc<Note>),
     Signalled(NotedSignal),
     Failed(NotedFailure),
-    /// How many of a stack's notes had ended before the first reading, by milliseconds lived.
-    Lifetimes(Rc<NotedStack>, Vec<(u32, u32)>),
+    Lifetimes(Lifetimes),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -196,7 +202,7 @@ impl Journal {
             }
             Record::Lifetimes { .. } if is_repeat => {}
             Record::Lifetimes { stack, counts } => {
-                changes.push(Change::Lifetimes(self.stacks.get(&stack)?.clone(), counts))
+                changes.push(Change::Lifetimes(Lifetimes { stack: self.stacks.get(&stack)?.clone(), counts }))
             }
             Record::Note { id, .. } if is_repeat && id <= self.newest_note => {}
             Record::Note { id, stack, began, at, subject } => {

@@ -76,6 +76,11 @@ impl Preload {
 
     /// Makes `command` preload the hook.
     pub fn equip(&mut self, hook: &HookFile, command: &mut Command) {
+        let options = std::env::var_os("NODE_OPTIONS").unwrap_or_default();
+        let words = command.get_args().chain([&*options]).map(|word| word.to_string_lossy());
+        if words.into_iter().any(|word| word.contains("--permission") || word.contains("--experimental-permission")) {
+            return self.output.warn("The hook was left out, since Node's permission model would refuse to load it.");
+        }
         match Inbox::open(hook, command) {
             Ok(inbox) => self.inbox = Some(inbox),
             Err(error) => self.output.warn(&format!("The hook for Node could not be written ({error}). Check TMPDIR.")),

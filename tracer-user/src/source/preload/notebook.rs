@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::join::{Join, Look, SLACK, Slot};
-use super::journal::{Change, Journal, Note, NotedFailure, NotedSignal, NotedStack, Trouble};
+use super::journal::{Change, Journal, Lifetimes, Note, NotedFailure, NotedSignal, Trouble};
 use super::offspring::Offspring;
 use super::records::Subject;
 use super::resolver::Resolver;
@@ -35,7 +35,7 @@ pub struct Notebook {
     pub signals: Vec<Rc<NotedSignal>>,
     pub failures: VecDeque<NotedFailure>,
     pub unseen: VecDeque<Rc<Note>>,
-    earlier_lifetimes: Vec<(Rc<NotedStack>, Vec<(u32, u32)>)>,
+    earlier_lifetimes: Vec<Lifetimes>,
 }
 
 impl Notebook {
@@ -74,7 +74,7 @@ impl Notebook {
                     self.signals.push(signal);
                 }
                 Change::Failed(failure) => self.failures.push_back(failure),
-                Change::Lifetimes(stack, counts) => self.earlier_lifetimes.push((stack, counts)),
+                Change::Lifetimes(lifetimes) => self.earlier_lifetimes.push(lifetimes),
             }
         }
     }
@@ -105,7 +105,7 @@ impl Notebook {
         let (earlier, later): (Vec<_>, Vec<_>) =
             outcome.unseen.into_iter().partition(|it| it.ended.get().is_some_and(|&ended| ended + SLACK < start));
         self.unseen.extend(later);
-        let counted = self.earlier_lifetimes.drain(..).flat_map(|(stack, counts)| {
+        let counted = self.earlier_lifetimes.drain(..).flat_map(|Lifetimes { stack, counts }| {
             counts.into_iter().map(move |(lived, count)| (stack.clone(), Duration::from_millis(lived.into()), count))
         });
         for (stack, lifetime, count) in

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::journal::{Note, NotedSignal};
 use super::records::Subject;
-use crate::event::{Pid, Time};
+use crate::event::{Inference, Pid, Time};
+use crate::source::System;
 use crate::source::orphans::Stray;
 
 const REMEMBERED: usize = 4096;
@@ -83,21 +84,28 @@ impl Offspring {
         self.signals.iter().filter(|it| it.pid == pid && it.at.abs_diff(at) < REUSE).min_by_key(|it| it.at.abs_diff(at))
     }
 
-    /// The child that was running when `stray` started, and has left it behind.
-    pub fn lost_parent(&self, stray: &Stray, started: Time) -> Option<&Rc<Note>> {
+    /// The child that was running when `stray` started and has left it behind, and what shows that.
+    pub fn lost_parent(&self, stray: &Stray, started: Time, system: &dyn System) -> Option<(&Rc<Note>, Inference)> {
         // A detached child leads a group of its own, which names it.
         let leads_group = |note: &&Rc<Note>| pid_of(note) == Some(stray.status.group) && note.began <= started + TICK;
         if let Some(leader) = self.children.iter().rfind(leads_group) {
-            return Some(leader);
+            return Some((leader, stray.evidence.unwrap_or(Inference::ProcessGroup)));
         }
-        let has_let_go = |note: &&Rc<Note>| note.ended.get().is_some() || pid_of(note).is_none();
-        let candidates = self.children.iter().filter(has_let_go).filter(|note| was_running(note, started));
-        let mut signalled = candidates.clone().filter(|note| self.last_signal_to(note).is_some()).peekable();
-        match signalled.peek() {
-            _ if !stray.shares_group => None,
-            Some(_) => undisputed(signalled),
-            // The time alone would also fit what a script that shares the group has started itself.
-            None => undisputed(candidates).filter(|_| stray.evidence.is_some()),
-        }
+        // A parent that is blocked has not noted the end of a child yet.
+        let has_let_go =
+            |note: &&Rc<Note>| note.ended.get().is_some() || pid_of(note).is_none_or(|pid| !system.is_running(pid));
+        let candidates: Vec<_> =
+            self.children.iter().filter(|note| was_running(note, started)).filter(has_let_go).collect();
+        let among =
+            |is_wanted: &dyn Fn(&Note) -> bool| undisputed(candidates.iter().copied().filter(|note| is_wanted(note)));
+
+        let own_command = system.command(stray.pid)?;
+        let names_it =
+            |note: &Note| matches!(&note.subject, Subject::Child { command, .. } if command.contains(&*own_command));
+        let by_command = among(&names_it).map(|note| (note, stray.evidence.unwrap_or(Inference::Command)));
+        let signalled = || among(&|note| stray.shares_group && self.last_signal_to(note).is_some());
+        // The time alone would also fit what a script that shares the group has started itself.
+        let by_time = || among(&|_| stray.shares_group).zip(stray.evidence);
+        by_command.or_else(|| Some((signalled()?, stray.evidence.unwrap_or(Inference::ProcessGroup)))).or_else(by_time)
     }
 }

@@ -1,5 +1,6 @@
 //! Walks a copy of a stack.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -34,6 +35,32 @@ pub struct StackCopy {
     /// What a runtime's probe noted, in ascending order, and the task that the thread was executing.
     pub notes: Vec<[u64; 2]>,
     pub task: u64,
+    /// The probe's hashes of where it was taken.
+    pub place: u64,
+    pub seed: u64,
+    /// Filled by the walk.
+    pub basis: RefCell<Basis>,
+}
+
+/// All that a walk has depended on, beside the instruction pointer, the stack pointer and the link register.
+#[derive(Debug, Default)]
+pub struct Basis {
+    /// By address.
+    pub words: Vec<u64>,
+    /// The addresses of a runtime's function objects, with what the probe has noted for them.
+    pub functions: Vec<[u64; 2]>,
+    pub has_frame_pointer: bool,
+    /// The same stack may give other frames another time.
+    pub is_unsure: bool,
+}
+
+/// Where the value of the frame pointer came from. Most code uses that register for its own ends,
+/// so it counts for the basis only once it is followed.
+#[derive(Clone, Copy)]
+enum FramePointerSource {
+    Register,
+    Word(u64),
+    Counted,
 }
 
 impl StackCopy {
@@ -103,6 +130,7 @@ impl Unwinder {
         let mut inside_call =
             registers.ip.wrapping_sub(if copy.is_outside_call { 0 } else { SYSCALL_INSTRUCTION_BYTES + 1 });
         let (mut is_interrupted, mut is_guess, mut is_sp_exact) = (true, false, true);
+        let (basis, mut source) = (|| copy.basis.borrow_mut(), FramePointerSource::Register);
         // Each step moves up the copy, so the loop ends with it.
         loop {
             let place = space.find(inside_call);
@@ -112,6 +140,7 @@ impl Unwinder {
                 && has_no_rule
                 && let Some(interrupted) = before_arm64_signal(registers.sp, copy)
             {
+                basis().is_unsure = true;
                 if interrupted.sp <= registers.sp {
                     return false;
                 }
@@ -120,6 +149,7 @@ impl Unwinder {
             }
             let is_generated = has_no_rule && engine.is_some_and(|id| place.is_none_or(|(module, _)| module.id == id));
             if !visit(Step { place, is_guess, registers, is_generated }) {
+                basis().is_unsure = true;
                 return false;
             }
             if !is_sp_exact {
@@ -132,8 +162,28 @@ impl Unwinder {
             // On arm64 the frame pointer can point anywhere in its frame, so it does not tell where that ends.
             is_sp_exact = !(IS_ARM64 && is_by_frame_pointer);
             let Rule::Caller { cfa, return_address, frame_pointer, is_signal_frame } = rule else { return true };
+            let address = |value: Value, cfa| evaluate(Value { is_stored: false, ..value }, &registers, cfa, copy);
+            let is_followed = |value: Value| matches!(value.base, Base::FramePointer);
+            if is_followed(cfa)
+                || is_followed(return_address)
+                || (is_followed(frame_pointer) && frame_pointer.is_stored)
+            {
+                match std::mem::replace(&mut source, FramePointerSource::Counted) {
+                    FramePointerSource::Register => basis().has_frame_pointer = true,
+                    FramePointerSource::Word(word) => basis().words.push(word),
+                    FramePointerSource::Counted => {}
+                }
+            }
+            let sp = evaluate(cfa, &registers, 0, copy);
+            let word = |value: Value| {
+                address(value, sp.unwrap_or(0)).filter(|&it| value.is_stored && copy.word_at(it).is_some())
+            };
+            basis().words.extend([cfa, return_address].into_iter().filter_map(word));
+            if frame_pointer.is_stored {
+                source = word(frame_pointer).map_or(FramePointerSource::Counted, FramePointerSource::Word);
+            }
             let caller = || {
-                let sp = evaluate(cfa, &registers, 0, copy)?;
+                let sp = sp?;
                 let ip = without_signature(evaluate(return_address, &registers, sp, copy)?);
                 Some(Registers { ip, sp, fp: evaluate(frame_pointer, &registers, sp, copy).unwrap_or(0), lr: None })
             };

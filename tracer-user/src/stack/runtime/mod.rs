@@ -8,7 +8,7 @@ mod tasks;
 
 use std::sync::Arc;
 
-pub use node::task_counters;
+pub use node::{SHELF_LIFE, task_counters};
 
 use super::native::Step;
 use super::script::{Application, Invocation, ScriptFile, ScriptResolver};

@@ -78,9 +78,9 @@ impl DiskScripts {
         if let Some(Original { file, line, column }) = &place.original {
             (frame.file, frame.line, frame.column) = (Some(script_path(file)), Some(*line), Some(*column));
         } else if script.is_some_and(|script| !script.is_newer_than_program) {
-            frame.approximate = true;
+            (frame.line, frame.column) = (None, None);
             let gap = format!(
-                "{path} was compiled in memory, so its lines are those of the compiled code. \
+                "{path} was compiled in memory, so its lines are not known. \
                  Add --enable-source-maps to NODE_OPTIONS."
             );
             resolver.gaps.push(gap.into());

@@ -2,11 +2,13 @@
 // fdtrace finds it in this process's table, so it works while the event loop is blocked too.
 'use strict';
 
-const { closeSync, ftruncateSync, mkdirSync, openSync, readdirSync, unlinkSync, writeSync } = require('node:fs');
+const fs = require('node:fs');
 const { tmpdir } = require('node:os');
 const { threadId } = require('node:worker_threads');
 const { quietly } = require('./wrap.cjs');
 
+const { closeSync, fstatSync, ftruncateSync, mkdirSync, openSync, readdirSync, unlinkSync, writeSync } = fs;
+const { O_WRONLY } = fs.constants;
 const OWNER_ONLY = 0o600;
 const NAME = `fdtrace-journal-${process.pid}-${threadId}-${Math.random().toString(36).slice(2)}`;
 
@@ -15,6 +17,11 @@ let fd;
 /** @type {string | undefined} Set while the file has a name that is the hook's to remove. */
 let path;
 let size = 0;
+let inode = 0;
+/** The application has closed the number or been given it, if only by a mock of `fs`. */
+let isInDoubt = false;
+/** @type {fs.promises.FileHandle | undefined} */
+let handle;
 
 /** @param {string} directory */
 function createIn(directory) {
@@ -43,21 +50,48 @@ function removeName() {
   path = undefined;
 }
 
-function open() {
+/** @param {string} parent */
+function createBelow(parent) {
+  const directory = `${parent}/fdtrace-${process.geteuid?.()}`;
+  quietly(() => mkdirSync(directory, 0o700));
+  quietly(() => sweep(directory));
+  return createIn(directory);
+}
+
+function create() {
   // An fdtrace that has launched this process collects the file, however brief the process is.
   const collected = process.env.FDTRACE_JOURNALS;
-  if (collected && createIn(collected)) return true;
+  if (collected && createIn(collected)) return;
   if (process.platform === 'linux') {
     // `/proc` reaches a file without a name, and that goes with the process however it ends.
     path = createIn(tmpdir()) ?? createIn('/dev/shm') ?? createIn('/tmp');
     removeName();
   } else {
-    const directory = `${tmpdir()}/fdtrace-${process.geteuid?.()}`;
-    quietly(() => mkdirSync(directory, 0o700));
-    quietly(() => sweep(directory));
-    path = createIn(directory);
+    // macOS clears idle files out of the temporary directory.
+    path = createBelow(__dirname) ?? createBelow(tmpdir());
   }
-  return fd !== undefined;
+}
+
+/** Node closes a worker's `FileHandle`s however the worker ends, but not always its plain descriptors. */
+async function moveToHandle() {
+  const opened = await fs.promises.open(`${process.platform === 'linux' ? '/proc/self' : '/dev'}/fd/${fd}`, O_WRONLY);
+  quietly(() => closeSync(ownDescriptor()));
+  [handle, fd] = [opened, opened.fd];
+}
+
+function open() {
+  create();
+  if (fd === undefined) return false;
+  inode = fstatSync(fd).ino;
+  if (threadId !== 0) moveToHandle().catch(() => {});
+  return true;
+}
+
+/** The descriptor, if it is still the hook's own. */
+function ownDescriptor() {
+  isInDoubt &&= quietly(() => fd !== undefined && fstatSync(fd).ino) !== inode;
+  if (isInDoubt || fd === undefined) throw new Error('the journal has been closed');
+  return fd;
 }
 
 /**
@@ -66,7 +100,7 @@ function open() {
  * @param {string} text
  */
 function append(text) {
-  const written = quietly(() => fd !== undefined && writeSync(fd, text, size));
+  const written = quietly(() => writeSync(ownDescriptor(), text, size));
   const length = Buffer.byteLength(text);
   size += length;
   return written === length;
@@ -75,20 +109,20 @@ function append(text) {
 /** @param {string} text */
 function replace(text) {
   size = 0;
-  quietly(() => fd !== undefined && ftruncateSync(fd));
+  quietly(() => ftruncateSync(ownDescriptor()));
   return append(text);
 }
 
 /** @param {unknown} number A descriptor that the application has closed, or been given. */
 function yieldNumber(number) {
-  if (number === fd) fd = undefined;
+  isInDoubt ||= number === fd;
 }
 
 /** The main thread's file stays open for the application's own `exit` listeners. */
 function close() {
   removeName();
   if (threadId === 0) return;
-  quietly(() => fd !== undefined && closeSync(fd));
+  if (!handle) quietly(() => closeSync(ownDescriptor()));
   fd = undefined;
 }
 

@@ -4,6 +4,7 @@
 
 const { fstatSync, statSync } = require('node:fs');
 const { resolve } = require('node:path');
+const { cwd } = require('node:process');
 const { fileURLToPath } = require('node:url');
 const channel = require('./channel.cjs');
 const journal = require('./journal.cjs');
@@ -19,7 +20,7 @@ const collected = new FinalizationRegistry((/** @type {Note} */ note) => quietly
 
 /** @param {unknown} path As `fs` takes it. */
 function absolute(path) {
-  return path === undefined ? undefined : resolve(path instanceof URL ? fileURLToPath(path) : String(path));
+  return path === undefined ? undefined : resolve(cwd(), path instanceof URL ? fileURLToPath(path) : String(path));
 }
 
 /**

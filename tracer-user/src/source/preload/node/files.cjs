@@ -80,6 +80,29 @@ function tie(owner, note) {
       return Reflect.apply(original, self, args);
     });
   }
+  for (const name of ['entries', Symbol.asyncIterator]) {
+    wrap(closer, name, (original, self, args) =>
+      endWithIteration(Reflect.apply(original, self, args), notes.get(self)),
+    );
+  }
+}
+
+/**
+ * An iterator closes what it reads from when it is done, and not through a public method.
+ * @param {object} iterator
+ * @param {import('./journal.cjs').Note | undefined} note
+ */
+function endWithIteration(iterator, note) {
+  const end = () => quietly(() => journal.end(note));
+  for (const name of ['next', 'return', 'throw']) {
+    wrap(iterator, name, (original, self, args) =>
+      Reflect.apply(original, self, args).then(
+        (/** @type {IteratorResult<unknown>} */ result) => (result.done && end(), result),
+        (/** @type {unknown} */ error) => (end(), rethrow(error)),
+      ),
+    );
+  }
+  return iterator;
 }
 
 function followCloses() {
@@ -137,8 +160,9 @@ function followWatchers() {
   });
   wrap(fs.promises, 'watch', (original, self, args) => {
     const events = Reflect.apply(original, self, args);
-    quietly(() => descriptors.endWith(events, descriptors.openedUnnumbered(here(), 'watch', args[0])));
-    return events;
+    const note = quietly(() => descriptors.openedUnnumbered(here(), 'watch', args[0]));
+    descriptors.endWith(events, note);
+    return endWithIteration(events, note);
   });
 }
 

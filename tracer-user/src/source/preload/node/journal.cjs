@@ -4,7 +4,7 @@
 
 const { threadId } = require('node:worker_threads');
 const channel = require('./channel.cjs');
-const { forgetAllBut, now } = require('./stacks.cjs');
+const { forgetAllBut, now, stringify } = require('./stacks.cjs');
 
 const FORMAT = 1;
 const TOLERATED_WASTE = 256 * 1024;
@@ -31,7 +31,7 @@ let isBroken = false;
 let nextAttempt = 0;
 
 /** @param {object} record */
-const lineOf = (record) => `${JSON.stringify(record)}\n`;
+const lineOf = (record) => `${stringify(record)}\n`;
 
 /** @param {Stack} stack */
 function definition(stack) {
@@ -63,7 +63,7 @@ function write(line, stack) {
   // After a full disk, only a new generation makes the journal whole again.
   isBroken ||= !channel.append((stack ? definition(stack) : '') + line);
   if (isBroken ? now() >= nextAttempt : channel.size() > 2 * needed + TOLERATED_WASTE) {
-    nextAttempt = now() + 1000;
+    nextAttempt = now() + 100;
     rewrite();
   }
 }

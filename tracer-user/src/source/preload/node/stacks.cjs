@@ -6,7 +6,9 @@ const { runInNewContext } = require('node:vm');
 const { quietly } = require('./wrap.cjs');
 
 const MOST_FRAMES = 200;
-const now = Date.now;
+// Taken now, since tests fake them and spy on them.
+const { now } = Date;
+const { stringify } = JSON;
 
 /**
  * @typedef {object} Stack
@@ -76,7 +78,7 @@ function capture() {
   let stack = known.get(key);
   if (!stack) {
     const record = { type: 'stack', id: ++issued, complete: all.length < MOST_FRAMES, frames: sites.map(describe) };
-    stack = { id: issued, line: `${JSON.stringify(record)}\n`, generation: 0, lifetimes: new Map() };
+    stack = { id: issued, line: `${stringify(record)}\n`, generation: 0, lifetimes: new Map() };
     known.set(key, stack);
   }
   return { stack, began: now() };
@@ -92,4 +94,4 @@ function forgetAllBut(generation) {
   for (const [key, stack] of known) if (stack.generation !== generation) known.delete(key);
 }
 
-module.exports = { forgetAllBut, here, now };
+module.exports = { forgetAllBut, here, now, stringify };

@@ -11,7 +11,11 @@
  */
 function wrap(owner, name, apply) {
   quietly(() => {
-    if (typeof owner[name] === 'function') owner[name] = new Proxy(owner[name], { apply });
+    if (typeof owner[name] !== 'function') return;
+    const value = new Proxy(owner[name], { apply });
+    // What was inherited must not turn up among the object's keys.
+    if (Object.hasOwn(owner, name)) owner[name] = value;
+    else Object.defineProperty(owner, name, { value, writable: true, configurable: true });
   });
 }
 

@@ -27,7 +27,7 @@ const BYTECODE_OFFSET: u64 = 40;
 const RECEIVER: u64 = 16;
 
 /// How long an answer is trusted. V8 reuses the addresses of code and bytecode that it has dropped.
-const SHELF_LIFE: Duration = Duration::from_millis(250);
+pub const SHELF_LIFE: Duration = Duration::from_millis(250);
 const REMEMBERED: usize = 100_000;
 
 type Frames = Arc<[Arc<ScriptFrame>]>;
@@ -87,7 +87,23 @@ impl Decoder {
     }
 
     pub fn frames_at(&mut self, step: &Step<'_>, copy: &StackCopy) -> Frames {
-        let Some(whole) = self.slots(step, copy) else { return self.none.clone() };
+        let Some(whole) = self.slots(step, copy) else {
+            // A marker says what kind of frame this is, and is the same each time.
+            let context = step.registers.fp.wrapping_sub(CONTEXT);
+            copy.basis.borrow_mut().words.extend(copy.word_at(context).filter(|&it| !is_pointer(it)).map(|_| context));
+            return self.none.clone();
+        };
+        let frames = self.frames_in(whole, copy);
+        let (fp, mut basis) = (step.registers.fp, copy.basis.borrow_mut());
+        basis.functions.push([fp - CLOSURE, whole.shared]);
+        if whole.bytecode.is_some() && (whole.is_builtin || self.interpreter_copies.contains(&whole.return_address)) {
+            basis.words.extend([fp - BYTECODE, fp - BYTECODE_OFFSET]);
+        }
+        basis.is_unsure |= frames.iter().any(|it| it.frame.approximate);
+        frames
+    }
+
+    fn frames_in(&mut self, whole: Slots, copy: &StackCopy) -> Frames {
         let mut slots = whole;
         // Compiled code keeps values of its own in those slots, which would make every frame a new one.
         if !slots.is_builtin && !self.interpreter_copies.contains(&slots.return_address) {

@@ -14,7 +14,7 @@ mod strings;
 mod translation;
 
 pub use async_ids::task_counters;
-pub use decoder::Decoder;
+pub use decoder::{Decoder, SHELF_LIFE};
 pub use layout::Layout;
 pub use libuv::hooks;
 

@@ -1,0 +1,122 @@
+//! Teaches the probes the stacks that keep coming, so that they send a fingerprint instead.
+
+use std::time::Duration;
+
+use aya::Pod;
+use aya::maps::{Array, MapData};
+use bytemuck::Zeroable;
+use fdtrace_ebpf::familiar::{
+    BLOCK, Fingerprint, LONGEST_SPAN, MOST_BLOCKS, MOST_FUNCTIONS, SHAPES, Shape, WAYS, fingerprint_index, mix,
+    shape_index,
+};
+use rustc_hash::FxHashMap;
+
+use super::stamps::now_in_nanoseconds;
+use crate::event::StackId;
+use crate::stack::{SHELF_LIFE, StackCopy};
+
+/// Records are in the order of their times, but for a thread that was preempted while it made one.
+const DISORDER: Duration = Duration::from_secs(2);
+const SWEEP: Duration = Duration::from_secs(1);
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Entry<T>(T);
+
+// SAFETY: bytemuck's `Pod` promises all that aya's does.
+unsafe impl<T: bytemuck::Pod> Pod for Entry<T> {}
+
+struct Lesson {
+    stack: StackId,
+    /// When it was last seen whole, or if it has been taught, when that expires.
+    until: u64,
+    is_taught: bool,
+}
+
+pub struct Familiar {
+    shapes: Array<MapData, Entry<Shape>>,
+    fingerprints: Array<MapData, Entry<Fingerprint>>,
+    /// A hash of what each entry of `shapes` holds, and when that was last of use.
+    occupants: Vec<(u64, u64)>,
+    lessons: FxHashMap<u64, Lesson>,
+    next_sweep: u64,
+}
+
+impl Familiar {
+    pub fn new(shapes: Array<MapData, Entry<Shape>>, fingerprints: Array<MapData, Entry<Fingerprint>>) -> Self {
+        Self {
+            shapes,
+            fingerprints,
+            occupants: vec![(0, 0); SHAPES as usize],
+            lessons: FxHashMap::default(),
+            next_sweep: 0,
+        }
+    }
+
+    pub fn stack(&self, hash: u64) -> Option<StackId> {
+        self.lessons.get(&hash).map(|lesson| lesson.stack)
+    }
+
+    /// `copy`, from a record of this `time`, has been walked to `stack`.
+    pub fn learn(&mut self, copy: &StackCopy, stack: StackId, time: u64) {
+        if time >= self.next_sweep {
+            self.next_sweep = time + SWEEP.as_nanos() as u64;
+            self.lessons.retain(|_, lesson| lesson.until + DISORDER.as_nanos() as u64 > time);
+        }
+        let Some((shape, hash)) = fingerprint(copy) else { return };
+        let unseen = Lesson { stack, until: time, is_taught: false };
+        let is_first = !self.lessons.contains_key(&hash);
+        let lesson = self.lessons.entry(hash).or_insert(unseen);
+        // A copy may have been on its way already when the probes learned its stack.
+        let is_current = lesson.is_taught && lesson.stack == stack && lesson.until > now_in_nanoseconds();
+        if is_first || is_current {
+            return;
+        }
+        let until = now_in_nanoseconds() + SHELF_LIFE.as_nanos() as u64;
+        *lesson = Lesson { stack, until, is_taught: true };
+        self.teach(&shape, Fingerprint { hash, expires: until });
+    }
+
+    /// An entry that cannot be written only means that the stack is sent whole again.
+    fn teach(&mut self, shape: &Shape, fingerprint: Fingerprint) {
+        let identity = bytemuck::cast_slice(std::slice::from_ref(shape)).iter().copied().fold(0, mix);
+        let ways = (0..WAYS).map(|way| shape_index(shape.place, way));
+        let age = |&index: &u32| (self.occupants[index as usize].0 != identity, self.occupants[index as usize].1);
+        let Some(index) = ways.min_by_key(age) else { return };
+        if std::mem::replace(&mut self.occupants[index as usize], (identity, fingerprint.expires)).0 != identity {
+            let _ = self.shapes.set(index, Entry(*shape), 0);
+        }
+        let _ = self.fingerprints.set(fingerprint_index(fingerprint.hash), Entry(fingerprint), 0);
+    }
+}
+
+/// The shape of the stack, and the hash that the probe will find for it. None if it cannot be taught.
+fn fingerprint(copy: &StackCopy) -> Option<(Shape, u64)> {
+    let basis = copy.basis.borrow();
+    if basis.is_unsure || basis.words.len() > BLOCK * MOST_BLOCKS || basis.functions.len() > MOST_FUNCTIONS {
+        return None;
+    }
+    let mut span = 0;
+    let mut offset = |address: u64| {
+        let offset = address.checked_sub(copy.start).filter(|offset| offset % 8 == 0 && offset + 8 <= LONGEST_SPAN)?;
+        span = span.max(offset as u32 + 8);
+        Some(offset as u16)
+    };
+    let mut shape = Shape {
+        place: copy.place,
+        frame_pointer_mask: u64::MAX * u64::from(basis.has_frame_pointer),
+        ..Shape::zeroed()
+    };
+    let mut hash = mix(copy.seed, copy.registers.fp & shape.frame_pointer_mask);
+    for (offsets, addresses) in shape.words.iter_mut().zip(basis.words.chunks(BLOCK)) {
+        for (slot, &address) in offsets.iter_mut().zip(addresses.iter().cycle()) {
+            (*slot, hash) = (offset(address)?, mix(hash, copy.word_at(address)?));
+        }
+    }
+    for (slot, &[address, identity]) in shape.functions.iter_mut().zip(&basis.functions) {
+        (*slot, hash) = (offset(address)?, mix(hash, identity));
+    }
+    (shape.block_count, shape.function_count) =
+        (basis.words.len().div_ceil(BLOCK) as u16, basis.functions.len() as u16);
+    Some((Shape { span, ..shape }, hash))
+}
