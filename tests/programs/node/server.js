@@ -1,6 +1,7 @@
 // An Express server under wrk. With an argument, a little of the load goes to a route that leaks.
 const { execFile } = require('node:child_process');
 const fs = require('node:fs');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { promisify } = require('node:util');
 const express = require('express');
 const rounds = require('./rounds.js');
@@ -13,10 +14,9 @@ app.get('/leak', (_, response) => response.json(fs.fstatSync(fs.openSync(__filen
 const server = app.listen(0, '127.0.0.1', () => {
   const url = (route) => `http://127.0.0.1:${server.address().port}/${route}`;
   const load = (route) => promisify(execFile)('wrk', ['-t1', '-c16', '-d3s', url(route)]);
-  const leak = () => fetch(url('leak')).then((response) => response.text());
-  rounds(async () => {
-    const timer = process.argv[2] && setInterval(leak, 100);
-    await Promise.all([load('file'), load('text')]);
-    clearInterval(timer);
-  });
+  // One request after another, so that they are spread out in time however late the server answers.
+  const leak = async () => {
+    for (let i = 0; i < 40; i++) await fetch(url('leak')).then((response) => response.text()), await sleep(100);
+  };
+  rounds(() => Promise.all([load('file'), load('text'), process.argv[2] && leak()]));
 });
