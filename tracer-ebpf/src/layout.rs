@@ -96,6 +96,7 @@ fields! {
         PathDentry = "path.dentry",
         DentryParent = "dentry.d_parent",
         DentryName = "dentry.d_name.name",
+        DentryNameLength = "dentry.d_name.len",
         VfsmountRoot = "vfsmount.mnt_root",
         MountVfsmount = "mount.mnt",
         MountParent = "mount.mnt_parent",

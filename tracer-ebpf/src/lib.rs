@@ -12,9 +12,5 @@ pub mod wire;
 /// The probes, as `cargo xtask ebpf` built them.
 #[cfg(not(target_arch = "bpf"))]
 pub fn object() -> &'static [u8] {
-    /// ELF parsers read the headers in place.
-    #[repr(C, align(8))]
-    struct Aligned<Bytes: ?Sized>(Bytes);
-    static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!("../probes.bpf.o"));
-    &OBJECT.0
+    include_bytes!("../probes.bpf.o")
 }

@@ -15,6 +15,10 @@ pub const RUNTIME_LIMIT: u32 = 8192;
 /// For this many nanoseconds after a record, the reader looks for more without being woken.
 pub const ATTENTION: u64 = 100_000_000;
 
+/// The number of a helper that does not exist. The loader turns its calls into those of the kernel
+/// function `bpf_rdonly_cast`, which Rust cannot name, or else into nothing.
+pub const CAST_PLACEHOLDER: u32 = 0x0FD7_CA57;
+
 /// The `SETTINGS` global.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -25,7 +29,9 @@ pub struct Settings {
     pub pid_namespace: u32,
     pub page_size: u32,
     /// Whether `io_uring_complete` passes a CQE (since 6.13) rather than its members.
-    pub completion_passes_cqe: u64,
+    pub completion_passes_cqe: u32,
+    /// Whether the loader has made `CAST_PLACEHOLDER` work.
+    pub reads_directly: u32,
 }
 
 /// The `ROLES` global: a `Role` for each system call number.

@@ -10,6 +10,7 @@ use crate::run::build_example;
 use crate::shell::{self, as_root, cargo};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const PARTS: [&str; 2] = ["fdtrace-ebpf", "fdtrace-dtrace"];
 
 pub fn check() -> Result<()> {
     let scratch = env::temp_dir().join(format!("fdtrace-installs-{}", process::id()));
@@ -25,16 +26,21 @@ fn from_git(scratch: &Path) -> Result<()> {
 }
 
 fn from_package(scratch: &Path) -> Result<()> {
-    let package = ["package", "--locked", "--no-verify", "--allow-dirty", "-p", "fdtrace-ebpf", "-p", "fdtrace"];
-    shell::run(cargo().args(package))?;
-    for name in ["fdtrace-ebpf", "fdtrace"] {
+    let package = ["package", "--locked", "--no-verify", "--allow-dirty"];
+    let names = || PARTS.into_iter().chain(["fdtrace"]);
+    shell::run(cargo().args(package).args(names().flat_map(|name| ["-p", name])))?;
+    for name in names() {
         let archive = shell::target_directory().join(format!("package/{name}-{VERSION}.crate"));
         shell::run(Command::new("tar").arg("-xzf").arg(archive).current_dir(scratch))?;
     }
     let unpacked = |name: &str| scratch.join(format!("{name}-{VERSION}")).display().to_string();
-    // The patch stands in for the registry, from which a published fdtrace gets its probes.
-    let patch = format!("patch.crates-io.fdtrace-ebpf.path='{}'", unpacked("fdtrace-ebpf"));
-    install_and_trace(&scratch.join("from-package"), &["--path", &unpacked("fdtrace"), "--config", &patch])
+    // The patches stand in for the registry, from which a published fdtrace gets its parts.
+    let (patches, main) =
+        (PARTS.map(|name| format!("patch.crates-io.{name}.path='{}'", unpacked(name))), unpacked("fdtrace"));
+    install_and_trace(
+        &scratch.join("from-package"),
+        &["--path", &main, "--config", &patches[0], "--config", &patches[1]],
+    )
 }
 
 fn install_and_trace(root: &Path, source: &[&str]) -> Result<()> {

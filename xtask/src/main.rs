@@ -42,8 +42,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Measure what attaching to each supported Node costs
-    Bench,
+    /// Measure what fdtrace costs, beside bpftrace, valgrind and strace
+    Bench(bench::Options),
     /// Run the formatter, the linters and the type checker
     Lint,
     /// Install from git and from `cargo package`'s output, and trace with both
@@ -64,7 +64,7 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::Vm(options) => vm::test(&options)?,
         Task::Ebpf { check: false } => ebpf::rebuild()?,
         Task::Ebpf { check: true } => ebpf::check()?,
-        Task::Bench => bench::bench()?,
+        Task::Bench(options) => bench::bench(options)?,
         Task::Lint => test::lint()?,
         Task::CheckInstalls => installs::check()?,
     }

@@ -123,5 +123,6 @@ fn climb(record: &mut Record) -> bool {
         return true;
     }
     record.loops.dentry = member(dentry, Field::DentryParent);
-    record.append_kernel_name(member(dentry, Field::DentryName)) && record.loops.dentry != dentry
+    record.append_kernel_name(member(dentry, Field::DentryName), member(dentry, Field::DentryNameLength))
+        && record.loops.dentry != dentry
 }

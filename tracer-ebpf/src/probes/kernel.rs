@@ -5,8 +5,9 @@ use core::mem::MaybeUninit;
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_kernel, bpf_probe_read_user};
 use bytemuck::Pod;
 use fdtrace_ebpf::layout::{ABSENT, Field};
+use fdtrace_ebpf::settings::CAST_PLACEHOLDER;
 
-use crate::maps::{LAYOUT, opaque};
+use crate::maps::{LAYOUT, SETTINGS, opaque};
 
 #[inline(always)]
 pub fn offset(field: Field) -> u64 {
@@ -24,7 +25,19 @@ pub fn is_arm64() -> bool {
 }
 
 #[inline(always)]
+pub fn reads_directly() -> bool {
+    opaque(&SETTINGS.reads_directly) != 0
+}
+
+#[inline(always)]
 pub fn read<T: Pod>(address: u64) -> T {
+    if size_of::<T>() <= 8 && reads_directly() {
+        // SAFETY: cast to type 0, an address may be loaded from at will. That costs a tenth of the helper.
+        return unsafe {
+            let cast: extern "C" fn(u64, u32) -> *const T = core::mem::transmute(CAST_PLACEHOLDER as usize);
+            cast(address, 0).read_volatile()
+        };
+    }
     let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the helper fills all of `value`, with zeros on a fault, and any bits are a `T`.
     unsafe {

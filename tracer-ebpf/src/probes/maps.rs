@@ -12,7 +12,7 @@ pub static LAYOUT: Layout = [0; Field::ALL.len()];
 pub static ROLES: Roles = [0; size_of::<Roles>()];
 #[unsafe(no_mangle)]
 pub static SETTINGS: Settings =
-    Settings { ring_bytes_for_stacks: 0, pid_namespace: 0, page_size: 0, completion_passes_cqe: 0 };
+    Settings { ring_bytes_for_stacks: 0, pid_namespace: 0, page_size: 0, completion_passes_cqe: 0, reads_directly: 0 };
 
 /// The loader sets its size.
 #[map]

@@ -12,6 +12,7 @@ use fdtrace_ebpf::familiar::LONGEST_SPAN;
 use fdtrace_ebpf::settings::{ATTENTION, Counter};
 use fdtrace_ebpf::wire::{Header, Kind, flag};
 
+use crate::kernel::{read, reads_directly};
 use crate::maps::{EVENTS, count, opaque};
 use crate::runtime;
 use crate::task::Task;
@@ -187,7 +188,18 @@ impl Record {
 
     /// Appends a file name with its NUL.
     #[inline(always)]
-    pub fn append_kernel_name(&mut self, address: u64) -> bool {
+    pub fn append_kernel_name(&mut self, address: u64, length: u32) -> bool {
+        const SHORT: u64 = 32;
+        if reads_directly() && u64::from(length) < SHORT {
+            let copied = self.fill(SHORT, |to, _| {
+                for offset in [0, 8, 16, 24] {
+                    // SAFETY: `fill` passes room for `SHORT` bytes. The kernel allows the stores to be unaligned.
+                    unsafe { to.add(offset).cast::<u64>().write_volatile(read(address + offset as u64)) };
+                }
+                0
+            });
+            return self.grow(copied, u64::from(length) + 1);
+        }
         // SAFETY: `fill` passes room inside the payload.
         let copied = self.fill(256, |to, size| unsafe { bpf_probe_read_kernel_str(to.cast(), size, address as _) });
         self.grow(copied, copied as u64)

@@ -46,7 +46,7 @@ impl History {
 
     fn index_of(&self, at: Time) -> usize {
         let at = at.saturating_sub(self.first_sample.unwrap_or_default());
-        (at.as_nanos() as u64 / ((FINEST_INTERVAL.as_nanos() as u64) << self.doublings)) as usize
+        ((at.as_nanos() as u64 / FINEST_INTERVAL.as_nanos() as u64) >> self.doublings) as usize
     }
 
     fn sample(&mut self, at: Time) {

@@ -1,6 +1,6 @@
 //! One descriptor table.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -129,16 +129,21 @@ impl Table {
             _ => description,
         };
         books.watches.share(instance);
-        if copy_of.is_none() && self.entries.get(&fd).is_some_and(|it| matches!(it.origin, Origin::OlderThanTrace(_))) {
-            // The listing at the attach saw this very descriptor.
-            books.watches.unshare(self.entries.remove(&fd).and_then(|entry| entry.instance), books.sites, books.at);
-        }
-        self.close(fd, None, books);
-        let charge = books.sites.charge(&Subject::Descriptor(description.clone()), stack, books.at);
-        match instance {
-            Some(_) => drop(self.entries.insert(fd, Entry { description, origin: Origin::Opened(charge), instance })),
-            None => self.insert(fd, description, Origin::Opened(charge), books),
-        }
+        let close = Close { at: books.at, was_open: false, stack: None };
+        self.last_closes.entry(fd).and_modify(|close| close.at = books.at).or_insert(close);
+        let instance = instance.or_else(|| (description.kind == Kind::Inotify).then(|| books.watches.create()));
+        let entry = Entry { description: description.clone(), origin: Origin::OlderThanTrace(None), instance };
+        let entry = match self.entries.entry(fd) {
+            btree_map::Entry::Vacant(free) => free.insert(entry),
+            btree_map::Entry::Occupied(mut taken) => {
+                let earlier = taken.insert(entry);
+                // Unless it is replaced by a copy, the listing at the attach saw this very descriptor.
+                let is_same = copy_of.is_none() && matches!(earlier.origin, Origin::OlderThanTrace(_));
+                release(&earlier, None, (!is_same).then_some(&mut self.older_released), books);
+                taken.into_mut()
+            }
+        };
+        entry.origin = Origin::Opened(books.sites.charge(&Subject::Descriptor(description), stack, books.at));
     }
 
     pub(super) fn describe(&mut self, fd: Fd, newer: &Description, books: &mut Books<'_>) {
@@ -184,17 +189,7 @@ impl Table {
         close.at = books.at;
         let Some(entry) = self.entries.remove(&fd) else { return };
         (close.was_open, close.stack) = (true, stack);
-        match entry.origin {
-            Origin::Opened(charge) if books.sites.cleanup(stack) == Some(Cleanup::Collector) => {
-                books.sites.collect(charge, books.at);
-            }
-            Origin::Opened(charge) => books.sites.release(charge, books.at),
-            Origin::OlderThanTrace(_) => {
-                self.older_released.push((entry.description.kind.name(), books.at));
-            }
-            Origin::Inherited { .. } => {}
-        }
-        books.watches.unshare(entry.instance, books.sites, books.at);
+        release(&entry, stack, Some(&mut self.older_released), books);
     }
 
     /// Makes the table hold exactly `open`, which is sorted.
@@ -262,6 +257,26 @@ impl Table {
         }
         corrected
     }
+}
+
+/// The program has closed `entry`, from `stack`.
+fn release(
+    entry: &Entry,
+    stack: Option<StackId>,
+    older: Option<&mut Vec<(&'static str, Time)>>,
+    books: &mut Books<'_>,
+) {
+    match entry.origin {
+        Origin::Opened(charge) if books.sites.cleanup(stack) == Some(Cleanup::Collector) => {
+            books.sites.collect(charge, books.at);
+        }
+        Origin::Opened(charge) => books.sites.release(charge, books.at),
+        Origin::OlderThanTrace(_) => {
+            older.into_iter().for_each(|it| it.push((entry.description.kind.name(), books.at)))
+        }
+        Origin::Inherited { .. } => {}
+    }
+    books.watches.unshare(entry.instance, books.sites, books.at);
 }
 
 fn write_off(entry: &Entry, books: &mut Books<'_>) {

@@ -6,10 +6,13 @@ use super::inert::is_active;
 use crate::analysis::report::Report;
 
 pub fn render(report: &Report) -> String {
-    let json = serde_json::to_string_pretty(report).expect("the report has only strings for keys");
+    let json = serde_json::to_string_pretty(report).expect("the report has only strings for keys") + "\n";
     // JSON allows some active characters as they are, and reports do get printed to terminals.
-    let mut escaped = String::with_capacity(json.len() + 1);
-    for character in json.chars().chain(['\n']) {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
         if character >= '\x7f' && is_active(character) {
             let _ = write!(escaped, "\\u{:04x}", character as u32);
         } else {

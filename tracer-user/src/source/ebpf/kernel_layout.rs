@@ -26,6 +26,11 @@ impl KernelTypes {
         Ok(layout)
     }
 
+    pub fn function_id(&self, name: &str) -> Option<u32> {
+        let is_function = |&id: &u32| matches!(self.0.resolve_type_by_id(id), Ok(Type::Func(_)));
+        self.0.resolve_ids_by_name(name).ok()?.into_iter().find(is_function)
+    }
+
     /// How many arguments a tracepoint has, or None if the kernel lacks it.
     pub fn tracepoint_arguments(&self, name: &str) -> Option<usize> {
         let named = self.0.resolve_types_by_name(&format!("btf_trace_{name}")).ok()?.pop()?;

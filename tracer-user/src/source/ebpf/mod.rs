@@ -6,6 +6,8 @@
 mod attach;
 mod captures;
 mod decode;
+mod descriptions;
+mod direct_reads;
 mod familiar;
 mod hooks;
 mod kernel_layout;
@@ -26,6 +28,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Result, bail};
 use fdtrace_ebpf::settings::standing;
 
+use super::census::Census;
 use super::clock::Clock;
 use super::linux::process;
 use super::observer::Observer;
@@ -58,7 +61,11 @@ impl EbpfSource {
     }
 
     pub fn attach(system: Arc<dyn System>, targets: &[Pid], options: &Options) -> Result<Self> {
-        let (mut probes, outlets, mut stacks) = Probes::load(options)?;
+        // Node's stacks are ten times the size of a native program's.
+        let may_be_node =
+            targets.is_empty() || Census::take(&*system).family(targets).iter().any(|&it| system.runs_node(it));
+        let ring_bytes = options.ring_bytes.unwrap_or(if may_be_node { 32 << 20 } else { 16 << 20 });
+        let (mut probes, outlets, mut stacks) = Probes::load(ring_bytes, options)?;
         stacks.runtimes.holds_memory = targets.is_empty();
 
         let (began, async_stacks) = (SystemTime::now(), options.async_stacks);

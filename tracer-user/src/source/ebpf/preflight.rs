@@ -31,11 +31,19 @@ pub fn check_kernel() -> Result<()> {
     Ok(())
 }
 
-fn check_release(release: &str) -> Result<()> {
+fn version(release: &str) -> Option<(u32, u32)> {
     let mut numbers = release.split(|it: char| !it.is_ascii_digit()).flat_map(str::parse::<u32>);
+    numbers.next().zip(numbers.next())
+}
+
+pub fn is_at_least(wanted: (u32, u32)) -> bool {
+    nix::sys::utsname::uname().is_ok_and(|names| version(&names.release().to_string_lossy()) >= Some(wanted))
+}
+
+fn check_release(release: &str) -> Result<()> {
     let (major, minor) = OLDEST_KERNEL;
     // Red Hat keeps the old number on a kernel whose BPF is recent.
-    if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST_KERNEL) && !release.contains(".el9") {
+    if version(release).is_some_and(|version| version < OLDEST_KERNEL) && !release.contains(".el9") {
         bail!("Linux {release} is too old for the probes: upgrade to {major}.{minor} or later");
     }
     Ok(())

@@ -17,7 +17,7 @@ use super::hooks::Hooks;
 use super::kernel_layout::KernelTypes;
 use super::runtimes::Runtimes;
 use super::stacks::Stacks;
-use super::{Options, syscalls};
+use super::{Options, direct_reads, preflight, syscalls};
 use crate::event::Pid;
 
 /// These read their arguments in place, which is quicker, since every call of every process runs them.
@@ -40,18 +40,29 @@ pub struct Outlets {
 }
 
 impl Probes {
-    pub fn load(options: &Options) -> Result<(Self, Outlets, Stacks)> {
+    pub fn load(ring_bytes: u32, options: &Options) -> Result<(Self, Outlets, Stacks)> {
         let types = KernelTypes::read()?;
         let layout = types.layout()?;
-        Self::load_for(&types, &layout, options).map_err(|error| explain(&error))
+        let cast =
+            preflight::is_at_least(direct_reads::OLDEST_KERNEL).then(|| types.function_id(direct_reads::FUNCTION));
+        let load = |cast| Self::load_for(&types, &layout, cast, ring_bytes, options);
+        let direct = cast.flatten().map(|cast| load(Some(cast)).inspect_err(|error| log::debug!("{error:#}")));
+        direct.and_then(Result::ok).map_or_else(|| load(None), Ok).map_err(|error| explain(&error))
     }
 
-    fn load_for(types: &KernelTypes, layout: &[u32], options: &Options) -> Result<(Self, Outlets, Stacks)> {
+    fn load_for(
+        types: &KernelTypes,
+        layout: &[u32],
+        cast: Option<u32>,
+        ring_bytes: u32,
+        options: &Options,
+    ) -> Result<(Self, Outlets, Stacks)> {
         let settings = Settings {
-            ring_bytes_for_stacks: u64::from(options.ring_bytes) / 4 * 3,
+            ring_bytes_for_stacks: u64::from(ring_bytes) / 4 * 3,
             pid_namespace: fs::metadata("/proc/self/ns/pid")?.ino() as u32,
             page_size: procfs::page_size() as u32,
             completion_passes_cqe: (types.tracepoint_arguments("io_uring_complete") == Some(3)).into(),
+            reads_directly: cast.is_some().into(),
         };
         let log_level = if options.verbose { aya_log::Level::Debug as u8 } else { 0 };
         let mut ebpf = EbpfLoader::new()
@@ -59,8 +70,8 @@ impl Probes {
             .override_global("ROLES", &syscalls::roles()[..], true)
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
             .override_global(aya_log::LEVEL, &log_level, true)
-            .map_max_entries("EVENTS", options.ring_bytes)
-            .load(fdtrace_ebpf::object())?;
+            .map_max_entries("EVENTS", ring_bytes)
+            .load(bytemuck::cast_slice(&direct_reads::object(cast)))?;
 
         let uring = uring_tracepoints(types);
         let has_uring = uring.is_some();

@@ -16,7 +16,7 @@ use crate::event::{Event, Fact, Gap, StackId, Time};
 use crate::source::clock::Clock;
 use crate::stack::UnresolvedStack;
 
-const RECORDS_PER_BATCH: usize = 2048;
+const RECORDS_PER_BATCH: usize = 1024;
 /// About a million events. Beyond that the ring fills, and the loss is counted.
 const QUEUED_BATCHES: usize = 1024;
 /// Lets records gather. Waking this thread for each would cost the target more than the probes do.

@@ -8,14 +8,15 @@ use fdtrace_ebpf::wire::{self, Kind, flag};
 use rustc_hash::FxHashMap;
 
 use super::decode::{self, Record};
+use super::descriptions::Descriptions;
 use super::reader::Item;
 use super::stacks::Stacks;
 use super::stamps::Stamps;
 use super::syscalls;
 use super::table_ids::TableIds;
 use crate::event::{
-    Attempt, Event, Fact, Failure, Fd, FoundProcess, Gap, Pid, ProcessChange, Protocol, Relation, StackId, TableChange,
-    TableId, Text, Time,
+    Attempt, Description, Event, Fact, Failure, Fd, FoundProcess, Gap, Pid, ProcessChange, Protocol, Relation, StackId,
+    TableChange, TableId, Text, Time,
 };
 use crate::source::System;
 use crate::source::linux::{names, sockets};
@@ -30,6 +31,7 @@ pub struct Translator {
     stamps: Stamps,
     processes: FxHashMap<Pid, Followed>,
     stacks: Stacks,
+    descriptions: Descriptions,
 }
 
 struct Followed {
@@ -46,8 +48,8 @@ impl Followed {
 
 impl Translator {
     pub fn new(system: Arc<dyn System>, stamps: Stamps, stacks: Stacks) -> Self {
-        let (tables, items, processes) = Default::default();
-        Self { tables, items, at: Time::ZERO, system, stamps, processes, stacks }
+        let (tables, items, processes, descriptions) = Default::default();
+        Self { tables, items, at: Time::ZERO, system, stamps, processes, stacks, descriptions }
     }
 
     /// Starts to follow a process whose fork was not seen.
@@ -65,7 +67,8 @@ impl Translator {
         for gap in self.stacks.take_gaps() {
             self.emit(Fact::Gap(Gap::Other(gap)));
         }
-        std::mem::take(&mut self.items)
+        let room = self.items.len();
+        std::mem::replace(&mut self.items, Vec::with_capacity(room))
     }
 
     pub fn emit(&mut self, fact: Fact) {
@@ -166,16 +169,11 @@ impl Translator {
 
     fn file(&mut self, record: &Record<'_>, stack: Option<StackId>) -> Option<TableChange> {
         let (file, tail): (wire::File, _) = record.body()?;
-        let is_accepted = file.socket.family != 0 && syscalls::role(record.header.call) == Role::Accept;
-        let mut description = record.description(&file, tail, is_accepted);
-        if let Some(socket) = &mut description.socket {
-            match record.kind {
-                Kind::Connected => socket.peer = sockets::address_name(tail),
-                Kind::Bound if socket.protocol == Protocol::Unix => socket.local = sockets::address_name(tail),
-                _ => {}
-            }
-        }
-        let (fd, description) = (file.fd, Arc::new(description));
+        let description = match file.socket.family {
+            0 => self.descriptions.get(record, &file, tail),
+            _ => Arc::new(describe_socket(record, &file, tail)),
+        };
+        let fd = file.fd;
         Some(match record.kind {
             Kind::Opened => {
                 let copy_of = Some(file.copy_of).filter(|&fd| fd >= 0);
@@ -290,6 +288,18 @@ impl Translator {
         }
         Some(())
     }
+}
+
+fn describe_socket(record: &Record<'_>, file: &wire::File, tail: &[u8]) -> Description {
+    let mut description = record.description(file, tail, syscalls::role(record.header.call) == Role::Accept);
+    if let Some(socket) = &mut description.socket {
+        match record.kind {
+            Kind::Connected => socket.peer = sockets::address_name(tail),
+            Kind::Bound if socket.protocol == Protocol::Unix => socket.local = sockets::address_name(tail),
+            _ => {}
+        }
+    }
+    description
 }
 
 fn unread_process(parent: Option<Pid>, relation: Relation, table: TableId) -> FoundProcess {
