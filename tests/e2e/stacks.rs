@@ -159,3 +159,20 @@ fn source_that_was_edited_after_the_build_is_marked() {
     tracer.stop();
     assert_has(&fs::read_to_string(program.path("report.txt")).unwrap(), &["(the file has changed since)"]);
 }
+
+#[test]
+fn stacks_that_the_probes_know_by_heart_are_still_told_apart() {
+    let program = Program::build("hot_paths.c");
+    let mut target = program.start();
+    let tracer = Tracer::attach(&target, &["-v", "--format", "json"]);
+    target.rounds(2);
+    tracer.signal(nix::sys::signal::Signal::SIGINT);
+    let (_, json, log) = tracer.wait();
+    assert_has(&log, &["knew a stack by its fingerprint"]);
+    let report = Report::parse(&json, &program);
+    let callers = items(&report.site("helper")["callers"]).iter();
+    let callers: Vec<_> =
+        callers.map(|it| format!("{} {} {}", report.label(&it["frames"][0]), it["opened"], it["open"])).collect();
+    assert_eq!(callers, ["untidy 20000 20", "tidy 40000 0"]);
+    report.assert_exact(target.pid);
+}

@@ -11,21 +11,25 @@ use bytemuck::{Pod, Zeroable};
 pub const WAYS: u32 = 4;
 pub const SHAPES: u32 = 512 * WAYS;
 pub const FINGERPRINTS: u32 = 16_384;
-/// The words of a shape lie within this many bytes.
-pub const LONGEST_SPAN: u64 = 16_384;
+/// The words of a shape lie in this many parts of the stack, which leave out large local buffers.
+pub const MOST_PARTS: usize = 8;
+/// The parts together are at most this long.
+pub const MOST_BYTES: u32 = 8192;
 /// Words are hashed this many at a time, since a step of a loop is costly.
 pub const BLOCK: usize = 16;
 pub const MOST_BLOCKS: usize = 16;
 pub const MOST_FUNCTIONS: usize = 64;
 
-/// Offsets are in bytes from the start of the copy.
+/// The offsets of words and functions are in bytes, within the parts laid end to end.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Shape {
     pub place: u64,
     /// All ones if the walk starts from the frame pointer register.
     pub frame_pointer_mask: u64,
-    pub span: u32,
+    /// Each part's offset from the start of the copy, and its length.
+    pub parts: [[u32; 2]; MOST_PARTS],
+    pub part_count: u32,
     pub block_count: u16,
     pub function_count: u16,
     pub words: [[u16; BLOCK]; MOST_BLOCKS],

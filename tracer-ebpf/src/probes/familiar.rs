@@ -3,13 +3,14 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use fdtrace_ebpf::familiar::{
-    FINGERPRINTS, Fingerprint, MOST_BLOCKS, MOST_FUNCTIONS, SHAPES, Shape, WAYS, fingerprint_index, mix, shape_index,
+    FINGERPRINTS, Fingerprint, MOST_BLOCKS, MOST_BYTES, MOST_FUNCTIONS, MOST_PARTS, SHAPES, Shape, WAYS,
+    fingerprint_index, mix, shape_index,
 };
 use fdtrace_ebpf::wire::Registers;
 
 use crate::kernel::repeat;
 use crate::maps::opaque;
-use crate::record::Record;
+use crate::record::{PIECE, Record};
 use crate::runtime;
 
 #[map]
@@ -50,13 +51,16 @@ pub fn recognise(record: &mut Record) -> bool {
 
 #[inline(always)]
 fn has_known_hash(record: &mut Record, shape: &Shape) -> bool {
-    if !record.load_user(record.loops.cursor, shape.span.into()) {
-        return false;
-    }
+    const { assert!(MOST_BYTES as u64 <= PIECE) };
+    record.clear();
     record.loops.hash = mix(record.loops.seed, record.loops.frame_pointer & shape.frame_pointer_mask);
     let blocks = u32::from(shape.block_count);
-    repeat(blocks + u32::from(shape.function_count), |step| {
-        let step = opaque(&step);
+    repeat(shape.part_count + blocks + u32::from(shape.function_count), |step| {
+        let Some(step) = opaque(&step).checked_sub(shape.part_count) else {
+            // A part that cannot be read leaves a hash that nobody knows.
+            let [offset, length] = shape.parts[opaque(&step) as usize % MOST_PARTS];
+            return record.append_user(record.loops.cursor + u64::from(offset), length.into());
+        };
         record.loops.hash = if step < blocks {
             let offsets = &shape.words[step as usize % MOST_BLOCKS];
             offsets.iter().fold(record.loops.hash, |hash, &offset| mix(hash, record.word_at(offset)))

@@ -8,7 +8,6 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use bytemuck::Pod;
-use fdtrace_ebpf::familiar::LONGEST_SPAN;
 use fdtrace_ebpf::settings::{ATTENTION, Counter};
 use fdtrace_ebpf::wire::{Header, Kind, flag};
 
@@ -127,17 +126,12 @@ impl Record {
     #[inline(always)]
     pub fn word_at(&self, offset: u16) -> u64 {
         // SAFETY: the word is aligned, and lies in the payload.
-        unsafe { *self.payload.as_ptr().add(usize::from(offset) & (LONGEST_SPAN as usize - 8)).cast() }
+        unsafe { *self.payload.as_ptr().add(usize::from(offset) & (PIECE as usize - 8)).cast() }
     }
 
-    /// Fills the payload from its start, for `word_at`.
     #[inline(always)]
-    pub fn load_user(&mut self, address: u64, size: u64) -> bool {
-        const { assert!(LONGEST_SPAN <= 2 * PIECE) };
-        let size = opaque(&size);
-        // SAFETY: the payload has room for `size` bytes.
-        size <= LONGEST_SPAN
-            && unsafe { bpf_probe_read_user(self.payload.as_mut_ptr().cast(), size as u32, address as _) } == 0
+    pub fn clear(&mut self) {
+        self.length = 0;
     }
 
     /// Starts a payload. The caller sets every member of the body.

@@ -6,6 +6,7 @@ mod clock;
 mod dtrace;
 #[cfg(target_os = "linux")]
 mod ebpf;
+mod last_opened;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(target_os = "macos", test))]

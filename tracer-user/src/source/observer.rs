@@ -5,11 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 use std::time::Duration;
 
 use super::clock::Clock;
+use super::last_opened::LastOpened;
 use super::roster::Roster;
-use super::system::{Life, Listing, System};
+use super::system::{Life, System};
 use crate::event::{Ending, Event, Fact, Fd, Gap, Pid, ProcessChange, TableChange, TableId, TableListing, Time};
 
 /// A call and its record are this far apart at most, unless the thread is preempted between them.
@@ -17,12 +20,14 @@ const SKEW: Duration = Duration::from_millis(40);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 /// A pause is this many times as long as the look before it took.
 const PAUSE_FACTOR: u32 = 50;
+const MOST_THREADS: usize = 4;
 
 pub struct Observer {
     pub roster: Roster,
     system: Arc<dyn System>,
     /// The events say little about a descriptor, so the tables are listed at every look.
     pub always_lists: bool,
+    last_opened: LastOpened,
     clock: Clock,
     held_back: VecDeque<Event>,
     next_look: Time,
@@ -43,6 +48,7 @@ impl Observer {
             roster,
             system,
             always_lists: false,
+            last_opened: LastOpened::default(),
             clock,
             held_back,
             next_look,
@@ -55,6 +61,21 @@ impl Observer {
 
     pub fn pass(&mut self, event: Event, sink: &mut dyn FnMut(Event)) {
         self.is_in_doubt |= matches!(event.fact, Fact::Gap(Gap::EventsLost(_) | Gap::ForeignCalls(_)));
+        match &event.fact {
+            Fact::Table(
+                table,
+                TableChange::Opened { fd, description, .. } | TableChange::Found { fd, description },
+            ) => {
+                self.last_opened.note(*table, *fd, description);
+            }
+            Fact::Table(table, TableChange::Dropped) | Fact::Table(_, TableChange::Unshared { from: table, .. }) => {
+                self.last_opened.forget(*table);
+            }
+            Fact::Process(pid, ProcessChange::Exited(_) | ProcessChange::Executed { .. }) => {
+                self.roster.table_of(*pid).into_iter().for_each(|table| self.last_opened.forget(table));
+            }
+            _ => {}
+        }
         self.roster.note(&event);
         sink(event);
     }
@@ -141,7 +162,7 @@ impl Observer {
     }
 
     fn look_at_processes(&mut self) {
-        let (system, mut listed) = (self.system.clone(), BTreeSet::new());
+        let (system, mut tables) = (self.system.clone(), BTreeMap::new());
         system.begin_round();
         let traced = self.roster.running().map(|(pid, table)| (pid, Some(table)));
         for (pid, table) in traced.chain(self.roster.untraced.iter().map(|&pid| (pid, None))).collect::<Vec<_>>() {
@@ -153,13 +174,12 @@ impl Observer {
                 continue;
             }
             system.observe(pid).into_iter().for_each(|change| self.hold_back(Fact::Process(pid, change)));
-            let since = self.clock.now().saturating_sub(SKEW);
-            if let Some(table) = table.filter(|&table| listed.insert(table))
-                && let Ok(descriptors) = system.descriptors(pid, &Listing::new())
-            {
-                let listing = TableListing { since, descriptors, unsettled: Vec::new() };
-                self.hold_back(Fact::Table(table, TableChange::Listed(Box::new(listing))));
-            }
+            tables.extend(table.map(|table| (table, pid)));
+        }
+        for (table, listing) in
+            list_tables(&*system, self.clock, &self.last_opened, &tables.into_iter().collect::<Vec<_>>())
+        {
+            self.hold_back(Fact::Table(table, TableChange::Listed(Box::new(listing))));
         }
     }
 
@@ -175,4 +195,27 @@ impl Observer {
             }
         }
     }
+}
+
+/// The kernel takes microseconds over each descriptor, so several processes are listed at a time.
+fn list_tables(
+    system: &dyn System,
+    clock: Clock,
+    known: &LastOpened,
+    tables: &[(TableId, Pid)],
+) -> Vec<(TableId, TableListing)> {
+    let next = AtomicUsize::new(0);
+    let list = |&(table, pid): &(TableId, Pid)| {
+        let (earlier, since) = (known.listing(table), clock.now().saturating_sub(SKEW));
+        let descriptors = system.descriptors(pid, &earlier).ok()?;
+        Some((table, TableListing { since, descriptors, unsettled: Vec::new() }))
+    };
+    let work =
+        || std::iter::from_fn(|| tables.get(next.fetch_add(1, Ordering::Relaxed))).filter_map(list).collect::<Vec<_>>();
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(tables.len());
+    thread::scope(|scope| {
+        let others: Vec<_> =
+            (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+        work().into_iter().chain(others.into_iter().filter_map(|other| other.join().ok()).flatten()).collect()
+    })
 }

@@ -22,6 +22,7 @@ const REPRESENTATIVE: &[&str] = &[
     "stacks::awkward_frames",
     "stacks::cpp_and_rust",
     "stacks::libraries_that_take_turns",
+    "stacks::stacks_that_the_probes_know",
     "watches::",
 ];
 const ONLY_ON_X86_64: &[&str] = &["i386::"];

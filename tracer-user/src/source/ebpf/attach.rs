@@ -90,9 +90,9 @@ fn enrol_tables(
 }
 
 pub fn list_tables(tables: &[EnrolledTable], facts: &mut Vec<Fact>) {
-    let mut sockets = SocketTables::default();
+    let sockets = SocketTables::default();
     for &EnrolledTable { id, pid, thread } in tables {
-        let Ok(listed) = descriptors::list(thread, &Listing::new(), &mut sockets) else {
+        let Ok(listed) = descriptors::list(thread, &Listing::new(), &sockets) else {
             if process::live_thread(pid).is_some() {
                 let note = format!("What process {pid} held before the trace could not be read from /proc.");
                 facts.push(Fact::Gap(Gap::Other(Text::from(note))));

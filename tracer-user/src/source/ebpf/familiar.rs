@@ -6,8 +6,8 @@ use aya::Pod;
 use aya::maps::{Array, MapData};
 use bytemuck::Zeroable;
 use fdtrace_ebpf::familiar::{
-    BLOCK, Fingerprint, LONGEST_SPAN, MOST_BLOCKS, MOST_FUNCTIONS, SHAPES, Shape, WAYS, fingerprint_index, mix,
-    shape_index,
+    BLOCK, Fingerprint, MOST_BLOCKS, MOST_BYTES, MOST_FUNCTIONS, MOST_PARTS, SHAPES, Shape, WAYS, fingerprint_index,
+    mix, shape_index,
 };
 use rustc_hash::FxHashMap;
 
@@ -40,6 +40,7 @@ pub struct Familiar {
     occupants: Vec<(u64, u64)>,
     lessons: FxHashMap<u64, Lesson>,
     next_sweep: u64,
+    has_been_of_use: bool,
 }
 
 impl Familiar {
@@ -50,10 +51,14 @@ impl Familiar {
             occupants: vec![(0, 0); SHAPES as usize],
             lessons: FxHashMap::default(),
             next_sweep: 0,
+            has_been_of_use: false,
         }
     }
 
-    pub fn stack(&self, hash: u64) -> Option<StackId> {
+    pub fn stack(&mut self, hash: u64) -> Option<StackId> {
+        if !std::mem::replace(&mut self.has_been_of_use, true) {
+            log::debug!("a probe knew a stack by its fingerprint");
+        }
         self.lessons.get(&hash).map(|lesson| lesson.stack)
     }
 
@@ -96,17 +101,17 @@ fn fingerprint(copy: &StackCopy) -> Option<(Shape, u64)> {
     if basis.is_unsure || basis.words.len() > BLOCK * MOST_BLOCKS || basis.functions.len() > MOST_FUNCTIONS {
         return None;
     }
-    let mut span = 0;
-    let mut offset = |address: u64| {
-        let offset = address.checked_sub(copy.start).filter(|offset| offset % 8 == 0 && offset + 8 <= LONGEST_SPAN)?;
-        span = span.max(offset as u32 + 8);
-        Some(offset as u16)
+    let addresses = basis.words.iter().chain(basis.functions.iter().map(|function| &function[0]));
+    let parts =
+        parts(addresses.map(|address| u32::try_from(address.checked_sub(copy.start)?).ok()).collect::<Option<_>>()?)?;
+    let offset = |address: u64| {
+        let offset = (address - copy.start) as u32;
+        let before: u32 = parts.iter().map(|&[start, length]| offset.saturating_sub(start).min(length)).sum();
+        before.is_multiple_of(8).then_some(before as u16)
     };
-    let mut shape = Shape {
-        place: copy.place,
-        frame_pointer_mask: u64::MAX * u64::from(basis.has_frame_pointer),
-        ..Shape::zeroed()
-    };
+    let frame_pointer_mask = u64::MAX * u64::from(basis.has_frame_pointer);
+    let mut shape = Shape { place: copy.place, frame_pointer_mask, part_count: parts.len() as u32, ..Shape::zeroed() };
+    shape.parts[..parts.len()].copy_from_slice(&parts);
     let mut hash = mix(copy.seed, copy.registers.fp & shape.frame_pointer_mask);
     for (offsets, addresses) in shape.words.iter_mut().zip(basis.words.chunks(BLOCK)) {
         for (slot, &address) in offsets.iter_mut().zip(addresses.iter().cycle()) {
@@ -118,5 +123,29 @@ fn fingerprint(copy: &StackCopy) -> Option<(Shape, u64)> {
     }
     (shape.block_count, shape.function_count) =
         (basis.words.len().div_ceil(BLOCK) as u16, basis.functions.len() as u16);
-    Some((Shape { span, ..shape }, hash))
+    Some((shape, hash))
+}
+
+/// Covers the words at `offsets` with as few bytes as is worth another read. Each part is a start and a length.
+fn parts(mut offsets: Vec<u32>) -> Option<Vec<[u32; 2]>> {
+    const WORTH_A_READ: u32 = 1024;
+    offsets.sort_unstable();
+    let mut gaps: Vec<u32> = offsets.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    gaps.sort_unstable_by_key(|&gap| std::cmp::Reverse(gap));
+    let widest_bridged = gaps.get(MOST_PARTS - 1).map_or(WORTH_A_READ, |&gap| gap.max(WORTH_A_READ));
+    let runs = offsets.chunk_by(|one, next| next - one <= widest_bridged);
+    let parts: Vec<[u32; 2]> = runs.map(|run| [run[0], (run[run.len() - 1] - run[0]).saturating_add(8)]).collect();
+    (parts.iter().map(|part| u64::from(part[1])).sum::<u64>() <= MOST_BYTES.into()).then_some(parts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_leave_out_the_widest_gaps_and_stay_within_their_room() {
+        assert_eq!(parts(vec![20_008, 8, 16, 1000, 20_000]), Some(vec![[8, 1000], [20_000, 16]]));
+        let spread = |gap| parts((0..MOST_PARTS as u32 + 1).map(|index| index * (gap + 8 * index)).collect());
+        assert_eq!((spread(2000).map(|parts| parts.len()), spread(9000)), (Some(MOST_PARTS), None));
+    }
 }

@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Statx, StatxFlags, statx};
+use rustix::fs::{AtFlags, Statx, StatxFlags, readlinkat_raw, statat, statx};
+use rustix::io::Errno;
 
 use super::names::OpenFile;
 use super::process::numbered_entries;
@@ -15,14 +15,15 @@ use crate::event::{Access, Description, Fd, Kind, Pid};
 use crate::source::system::{Listing, Watch};
 
 /// The descriptors of `thread`. A file that `earlier` has at the same number keeps its description.
-pub fn list(thread: Pid, earlier: &Listing, sockets: &mut SocketTables) -> io::Result<Listing> {
+pub fn list(thread: Pid, earlier: &Listing, sockets: &SocketTables) -> io::Result<Listing> {
     let path = format!("/proc/{thread}/fd");
     let directory = File::open(&path)?;
     // Whoever may not read the links may still be allowed to list them.
     fs::metadata(format!("/proc/{thread}/root/"))?;
     let describe = |fd: Fd| {
         // A plain `stat` would wait for a network filesystem that has hung.
-        let status = statx(&directory, fd.to_string(), AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok();
+        let name = fd.to_string();
+        let status = statx(&directory, &name, AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok();
         if let (Some(known), Some(status)) = (earlier.get(&fd), &status)
             && matches!(known.kind, Kind::File | Kind::Directory)
             && (known.inode, known.deleted_bytes) == (Some(status.stx_ino), None)
@@ -30,7 +31,7 @@ pub fn list(thread: Pid, earlier: &Listing, sockets: &mut SocketTables) -> io::R
         {
             return Some((fd, known.clone()));
         }
-        let mut description = describe(&format!("{path}/{fd}"), status)?;
+        let mut description = describe(&directory, &name, status)?;
         if description.kind == Kind::Socket {
             description.socket = description.inode.and_then(|inode| sockets.find(thread, inode)).map(Box::new);
         }
@@ -39,17 +40,17 @@ pub fn list(thread: Pid, earlier: &Listing, sockets: &mut SocketTables) -> io::R
     Ok(numbered_entries(path.clone().into()).into_iter().filter_map(describe).collect())
 }
 
-fn describe(entry: &str, status: Option<Statx>) -> Option<Description> {
-    let link = match fs::read_link(entry) {
-        Ok(link) => link,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+fn describe(directory: &File, name: &str, status: Option<Statx>) -> Option<Description> {
+    let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize + 64];
+    let link = match readlinkat_raw(directory, name, &mut buffer) {
+        Ok((link, _)) => &*link,
+        Err(Errno::NOENT) => return None,
         // For instance a path longer than `PATH_MAX`.
         Err(_) => return Some(Description::default()),
     };
     let Some(status) = status else { return Some(Description::default()) };
-    let link = link.as_os_str().as_bytes();
     // The link's own permissions are the mode in which the file was opened.
-    let access = fs::symlink_metadata(entry).ok().and_then(|link| match link.mode() & 0o600 {
+    let access = statat(directory, name, AtFlags::SYMLINK_NOFOLLOW).ok().and_then(|link| match link.st_mode & 0o600 {
         0o400 => Some(Access::Read),
         0o200 => Some(Access::Write),
         0o600 => Some(Access::ReadWrite),

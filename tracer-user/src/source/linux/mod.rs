@@ -9,7 +9,7 @@ pub mod sockets;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
@@ -28,13 +28,7 @@ pub fn system() -> Result<Arc<dyn System>> {
 
 #[derive(Default)]
 struct Linux {
-    sockets: Mutex<SocketTables>,
-}
-
-impl Linux {
-    fn sockets(&self) -> MutexGuard<'_, SocketTables> {
-        self.sockets.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    sockets: SocketTables,
 }
 
 fn live_thread(pid: Pid) -> io::Result<Pid> {
@@ -77,7 +71,7 @@ impl System for Linux {
 
     fn descriptors(&self, pid: Pid, earlier: &Listing) -> io::Result<Listing> {
         let thread = live_thread(pid)?;
-        let listing = descriptors::list(thread, earlier, &mut self.sockets())?;
+        let listing = descriptors::list(thread, earlier, &self.sockets)?;
         // A thread that has exited meanwhile has shown only a part of the table.
         if live_thread(pid)? == thread { Ok(listing) } else { Err(io::ErrorKind::Interrupted.into()) }
     }
@@ -91,7 +85,7 @@ impl System for Linux {
     }
 
     fn begin_round(&self) {
-        *self.sockets() = SocketTables::default();
+        self.sockets.forget();
     }
 
     fn has_socket_inodes(&self) -> bool {

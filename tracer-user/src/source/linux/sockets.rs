@@ -3,6 +3,7 @@
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use procfs::net::{TcpNetEntries, UdpNetEntries, UnixNetEntries};
 use procfs::{FromBufRead, FromBufReadSI, current_system_info};
@@ -14,12 +15,17 @@ use crate::source::sockets::peer_name;
 
 /// The sockets of each network namespace by inode, read when first needed.
 #[derive(Default)]
-pub struct SocketTables(FxHashMap<PathBuf, FxHashMap<u64, Socket>>);
+pub struct SocketTables(Mutex<FxHashMap<PathBuf, FxHashMap<u64, Socket>>>);
 
 impl SocketTables {
-    pub fn find(&mut self, thread: Pid, inode: u64) -> Option<Socket> {
+    pub fn forget(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    pub fn find(&self, thread: Pid, inode: u64) -> Option<Socket> {
         let namespace = fs::read_link(format!("/proc/{thread}/ns/net")).ok()?;
-        let sockets = self.0.entry(namespace).or_insert_with(|| read_namespace(thread));
+        let mut namespaces = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let sockets = namespaces.entry(namespace).or_insert_with(|| read_namespace(thread));
         // A TCP socket that is neither connected nor listening is in no table.
         let unlisted = Socket { protocol: Protocol::Other, local: None, peer: None, accepted: false, state: None };
         Some(sockets.get(&inode).cloned().unwrap_or(unlisted))
