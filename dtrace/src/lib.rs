@@ -1,5 +1,8 @@
 //! The D script that traces descriptors and processes on macOS, and readers for what `dtrace` prints when it runs it.
 //! Nothing here calls the system, so all of it is tested everywhere.
+//!
+//! This crate is a part of `fdtrace` and changes with it. It has no stable interface.
+#![doc(hidden)]
 
 mod diagnostic;
 mod line;

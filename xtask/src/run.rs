@@ -15,7 +15,9 @@ pub fn build() -> Result<PathBuf> {
 }
 
 pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
-    let mut fdtrace = as_root(build()?);
+    // A stock Mac has no use for root, and polls.
+    let is_demonstration_on_mac = cfg!(target_os = "macos") && arguments.is_empty();
+    let mut fdtrace = if is_demonstration_on_mac { Command::new(build()?) } else { as_root(build()?) };
     if arguments.is_empty() {
         let command = match node::installed() {
             Some(node) => vec![node, "examples/traversal.js".into()],
