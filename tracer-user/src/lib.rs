@@ -5,6 +5,7 @@
 
 mod analysis;
 mod cli;
+#[cfg_attr(target_os = "macos", allow(dead_code, reason = "some of the vocabulary is Linux's alone"))]
 mod event;
 mod ledger;
 mod output;

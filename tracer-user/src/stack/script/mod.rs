@@ -58,6 +58,7 @@ impl Application {
         Self { filesystem, identity, started: invocation.started, package }
     }
 
+    #[cfg(target_os = "linux")]
     pub fn is_dependency(&self, file: &str) -> bool {
         packages::dependency_directory(file, self.package.as_deref()).is_some()
     }
