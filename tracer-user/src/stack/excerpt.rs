@@ -28,7 +28,7 @@ impl Excerpts {
     ) -> Option<Excerpt> {
         let (file, line) = (frame.file.as_ref().filter(|file| file.starts_with('/'))?, frame.line?);
         let read = || {
-            let source = identity.with_its_access(|| filesystem.open_here_or_on_host(Path::new(&**file))).ok()?;
+            let source = filesystem.open_here_or_on_host(Path::new(&**file), identity).ok()?;
             let newer_than_program = source.metadata().and_then(|source| source.modified()).ok()? > built;
             let text = nth_line(source, line).ok()??;
             Some(Excerpt { text: shorten(&Text::from_bytes(&text), frame.column), newer_than_program })

@@ -10,6 +10,8 @@ pub struct Identity {
 }
 
 impl Identity {
+    pub const NOBODY: Self = Self { uid: 65_534, gid: 65_534 };
+
     /// Runs `action` with this user's access to files, so that a target cannot have root read for it.
     pub fn with_its_access<T: Send>(self, action: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         if self.uid == nix::unistd::geteuid().as_raw() {

@@ -1,5 +1,6 @@
 //! Finds the functions, files and lines of a walked stack.
 
+use super::Identity;
 use super::excerpt::Excerpts;
 use super::native::{NativeFrame, Symbolizer};
 use super::runtime::Program;
@@ -51,7 +52,7 @@ impl StackResolver {
                 }
                 (UnresolvedFrame::Script(_), None) => {}
                 (UnresolvedFrame::Native(native), program) => {
-                    for frame in self.native_frames(native, program.as_deref()) {
+                    for frame in self.native_frames(native, program.as_deref(), part.identity) {
                         own_functions.extend(frame.function.clone().filter(|_| frame.runtime));
                         is_housekeeping |=
                             is_innermost && program.as_ref().is_some_and(|it| it.is_housekeeping(&frame));
@@ -68,8 +69,8 @@ impl StackResolver {
         has_scripts && is_housekeeping
     }
 
-    fn native_frames(&mut self, native: &NativeFrame, program: Option<&Program>) -> Vec<Frame> {
-        let mut frames = self.symbolizer.frames(native);
+    fn native_frames(&mut self, native: &NativeFrame, program: Option<&Program>, identity: Identity) -> Vec<Frame> {
+        let mut frames = self.symbolizer.frames(native, identity);
         if let (Some(program), Some(module)) = (program, &native.module) {
             for frame in &mut frames {
                 frame.runtime |= program.is_own(module);

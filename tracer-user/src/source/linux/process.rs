@@ -72,10 +72,8 @@ pub fn command(pid: Pid) -> Option<Text> {
 }
 
 pub fn identity(pid: Pid) -> Identity {
-    /// `nobody`, for a process that cannot be read.
-    const OVERFLOW_ID: u32 = 65_534;
-    let effective = |label| status_numbers(pid, label).and_then(|ids| ids.get(1).copied()).unwrap_or(OVERFLOW_ID);
-    Identity { uid: effective("Uid:"), gid: effective("Gid:") }
+    let effective = |label| status_numbers(pid, label)?.get(1).copied();
+    effective("Uid:").zip(effective("Gid:")).map_or(Identity::NOBODY, |(uid, gid)| Identity { uid, gid })
 }
 
 fn started(stat: &Stat) -> Option<SystemTime> {

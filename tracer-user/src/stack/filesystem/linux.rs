@@ -3,12 +3,16 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::Mode;
+use nix::sys::statfs::{DEBUGFS_MAGIC, FsType, PROC_SUPER_MAGIC, SYSFS_MAGIC, TRACEFS_MAGIC, fstatfs};
+
+/// Their files only look regular: a read can wait for ever, and `/proc/self` is fdtrace.
+const KERNEL_FILESYSTEMS: [FsType; 4] = [PROC_SUPER_MAGIC, SYSFS_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC];
 
 /// The root directory of a process. It stays usable after the process has gone.
 #[derive(Clone, Debug)]
@@ -46,10 +50,11 @@ impl Filesystem {
 /// Merely opening a FIFO blocks, and opening a device can set it going, so look first.
 fn reopen_if_regular(handle: OwnedFd) -> io::Result<File> {
     let handle = File::from(handle);
-    if !handle.metadata()?.is_file() {
+    if !handle.metadata()?.is_file() || KERNEL_FILESYSTEMS.contains(&fstatfs(&handle)?.filesystem_type()) {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    File::open(own_path(&handle))
+    // Without the flag, the holder of a lease on the file makes this wait.
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(own_path(&handle))
 }
 
 /// A path at which fdtrace finds a file that it has open, whatever has become of its name.

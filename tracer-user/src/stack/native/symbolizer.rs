@@ -8,13 +8,15 @@ use rustc_hash::FxHashMap;
 use super::elf::Elf;
 use super::{Module, NativeFrame, debug_file};
 use crate::event::Frame;
+use crate::stack::Identity;
 use crate::stack::symbols::bytes::Reader;
 use crate::stack::symbols::dwarf::{self, demangle};
 use crate::stack::symbols::runtime_code::is_runtime_module;
 
 #[derive(Default)]
 pub struct Symbolizer {
-    modules: FxHashMap<u64, ModuleSymbols>,
+    /// By user too, since each may read other debug files.
+    modules: FxHashMap<(u64, Identity), ModuleSymbols>,
 }
 
 struct ModuleSymbols {
@@ -26,14 +28,15 @@ struct ModuleSymbols {
 
 impl Symbolizer {
     /// The frame's function and those inlined into it, innermost first.
-    pub fn frames(&mut self, native: &NativeFrame) -> Vec<Frame> {
+    pub fn frames(&mut self, native: &NativeFrame, identity: Identity) -> Vec<Frame> {
         let Some(module) = &native.module else {
             return vec![Frame { approximate: native.is_guess, ..Frame::default() }];
         };
-        if !self.modules.contains_key(&module.id) {
+        if !self.modules.contains_key(&(module.id, identity)) {
             self.modules.retain(|_, symbols| symbols.module.strong_count() > 0);
         }
-        let symbols = self.modules.entry(module.id).or_insert_with(|| ModuleSymbols::load(module));
+        let symbols =
+            self.modules.entry((module.id, identity)).or_insert_with(|| ModuleSymbols::load(module, identity));
         if !symbols.known.contains_key(&native.address) {
             symbols.known.insert(native.address, symbols.look_up(module, native.address));
         }
@@ -43,14 +46,14 @@ impl Symbolizer {
 }
 
 impl ModuleSymbols {
-    fn load(module: &Arc<Module>) -> Self {
+    fn load(module: &Arc<Module>, identity: Identity) -> Self {
         let file = module.unchanged_file();
-        let debug_file = file.and_then(|file| debug_file::find(&module.path, file));
+        let debug_file = file.and_then(|file| debug_file::find(&module.path, file, identity));
         // The runtime is never blamed, and the lines of glibc alone take 30 MB. Its symbols do.
         let dwarf =
             file.filter(|_| !is_runtime_module(&module.name)).zip(debug_file.as_ref()).and_then(|(file, debug)| {
                 let mut dwarf = read_dwarf(debug);
-                if let Some(supplement) = debug_file::find_supplement(&module.path, file, debug) {
+                if let Some(supplement) = debug_file::find_supplement(&module.path, file, debug, identity) {
                     dwarf.set_sup(read_dwarf(&supplement));
                 }
                 addr2line::Context::from_dwarf(dwarf).ok()

@@ -54,7 +54,8 @@ pub struct ScriptFile {
 
 impl Application {
     pub fn new(invocation: &Invocation, filesystem: Filesystem, identity: Identity) -> Self {
-        let package = packages::application_package(invocation, &filesystem);
+        let package = identity.with_its_access(|| Ok(packages::application_package(invocation, &filesystem)));
+        let package = package.unwrap_or_default();
         Self { filesystem, identity, started: invocation.started, package }
     }
 
