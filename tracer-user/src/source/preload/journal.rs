@@ -113,7 +113,11 @@ impl Journal {
         let (is_first, is_new) = (self.header.is_none(), self.header.as_ref() != Some(&header));
         let lines = bytes.split_inclusive(|&byte| byte == b'\n');
         let parse = |line: &[u8]| serde_json::from_slice(Some(line).filter(|line| line.len() <= LONGEST_LINE)?).ok();
-        let records: Vec<Option<Record>> = lines.map(parse).collect();
+        // A run of damage counts once, or each empty line would take the room of a record.
+        let mut was_damaged = false;
+        let is_news =
+            |record: &Option<Record>| !std::mem::replace(&mut was_damaged, record.is_none()) || record.is_some();
+        let records: Vec<Option<Record>> = lines.map(parse).filter(is_news).collect();
         if is_new {
             // The hook may be in the middle of writing it.
             let Some(whole) = records.iter().position(|it| matches!(it, Some(Record::Whole))) else {

@@ -6,10 +6,9 @@ use std::ops::Range;
 use object::read::elf::{ElfFile64, ProgramHeader, Sym, SymbolTable};
 use object::{CompressionFormat, LittleEndian, Object, ObjectSection, elf};
 
+use super::inflate::inflate;
 use crate::stack::symbols::bytes::Bytes;
 
-/// A larger compressed section is left unread, since its header alone can claim any size.
-const LARGEST_INFLATED_SECTION: u64 = 1 << 30;
 const MOST_CODE_SEGMENTS: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -44,10 +43,8 @@ impl Elf {
         let stored = section.compressed_file_range().ok().filter(|stored| stored.compressed_size > 0)?;
         let bytes = if stored.format == CompressionFormat::None {
             self.bytes.slice(stored.offset, stored.compressed_size)?
-        } else if stored.uncompressed_size <= LARGEST_INFLATED_SECTION {
-            Bytes::new(section.uncompressed_data().ok()?.into_owned())
         } else {
-            return None;
+            Bytes::new(inflate(section.compressed_data().ok()?)?)
         };
         Some(Section { address: section.address(), bytes })
     }

@@ -4,6 +4,7 @@ mod address_space;
 mod call_frames;
 mod debug_file;
 mod elf;
+mod inflate;
 mod machine;
 mod module;
 mod symbolizer;

@@ -9,8 +9,7 @@ use super::elf::Elf;
 use super::{Module, NativeFrame, debug_file};
 use crate::event::Frame;
 use crate::stack::Identity;
-use crate::stack::symbols::bytes::Reader;
-use crate::stack::symbols::dwarf::{self, demangle};
+use crate::stack::symbols::dwarf::{self, Reader, demangle};
 use crate::stack::symbols::runtime_code::is_runtime_module;
 
 #[derive(Default)]

@@ -4,6 +4,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use sourcemap::{DecodedMap, SourceMap};
 use url::Url;
 
@@ -14,6 +16,8 @@ use crate::stack::excerpt::shorten;
 const LARGEST_MAP: u64 = 256 << 20;
 /// A map takes several times its size in memory.
 const KEPT_MAPS: usize = 32;
+const LONGEST_PATH: usize = 4096;
+const BROKEN: &str = "is not valid";
 
 /// Where a piece of generated code came from.
 pub struct Original {
@@ -61,13 +65,11 @@ impl SourceMaps {
 }
 
 fn load(script: &ScriptFile, application: &Application) -> Result<Option<Map>, &'static str> {
-    const BROKEN: &str = "is not valid";
     let Ok(own) = Url::from_file_path(&*script.path) else { return Ok(None) };
-    let (decoded, base, may_be_stale) = match script.map_url.as_deref() {
+    let (map, base, may_be_stale) = match script.map_url.as_deref() {
         Some(url) if url.starts_with("data:") => {
-            // The parser knows only this spelling of the header.
             let (_, data) = url.split_once(";base64,").ok_or(BROKEN)?;
-            (sourcemap::decode_data_url(&format!("data:application/json;base64,{data}")), own, false)
+            (decode(&data_encoding::BASE64.decode(data.as_bytes()).map_err(|_| BROKEN)?)?, own, false)
         }
         named => {
             let url =
@@ -80,15 +82,41 @@ fn load(script: &ScriptFile, application: &Application) -> Result<Option<Map>, &
                 read => read.map_err(|_| "cannot be read by the program's user")?,
             };
             let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-            (sourcemap::decode_slice(json), url, modified > application.started)
+            (decode(json)?, url, modified > application.started)
         }
     };
-    let map = match decoded.map_err(|_| BROKEN)? {
-        DecodedMap::Regular(map) => map,
-        DecodedMap::Index(index) => index.flatten().map_err(|_| BROKEN)?,
-        DecodedMap::Hermes(_) => return Err(BROKEN),
-    };
     Ok(Some(Map { map, base, may_be_stale }))
+}
+
+fn decode(json: &[u8]) -> Result<SourceMap, &'static str> {
+    // A map may start with a line that keeps browsers from running it.
+    let json = &json[json.iter().position(|&byte| byte == b'{').ok_or(BROKEN)?..];
+    if serde_json::from_slice::<Outline>(json).map_err(|_| BROKEN)?.bytes_of_roots() > json.len() * 16 {
+        return Err(BROKEN);
+    }
+    match sourcemap::decode_slice(json).map_err(|_| BROKEN)? {
+        DecodedMap::Regular(map) => Ok(map),
+        DecodedMap::Index(index) => index.flatten().map_err(|_| BROKEN),
+        DecodedMap::Hermes(_) => Err(BROKEN),
+    }
+}
+
+/// The parser copies the root for each source, which can take the square of the map's size.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Outline {
+    source_root: Option<String>,
+    sources: Option<Vec<IgnoredAny>>,
+    sections: Option<Vec<Outline>>,
+    /// That of a section.
+    map: Option<Box<Outline>>,
+}
+
+impl Outline {
+    fn bytes_of_roots(&self) -> usize {
+        let own = self.source_root.as_ref().map_or(0, String::len) * self.sources.as_ref().map_or(0, Vec::len);
+        own + self.sections.iter().flatten().chain(self.map.as_deref()).map(Self::bytes_of_roots).sum::<usize>()
+    }
 }
 
 impl Map {
@@ -96,7 +124,7 @@ impl Map {
     fn original(&self, line: u32, column: u32) -> Option<Original> {
         // The nearest mapping on an earlier line belongs to other code.
         let token = self.map.lookup_token(line, column).filter(|token| token.get_dst_line() == line)?;
-        let source = token.get_source()?;
+        let source = token.get_source().filter(|source| source.len() <= LONGEST_PATH)?;
         let path =
             self.base.join(source).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
         let (line, column) = (token.get_src_line().checked_add(1)?, token.get_src_col().checked_add(1)?);

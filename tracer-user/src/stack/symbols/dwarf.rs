@@ -1,23 +1,27 @@
 //! An address to its functions, files and lines.
 
-use std::borrow::Cow;
+use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
 use addr2line::Context;
 use gimli::{Dwarf, Reader as _, SectionId};
 
-use super::bytes::{Bytes, Reader};
+use super::bytes::Bytes;
 use super::runtime_code::is_runtime;
+use super::shallow::{Shallow, with_bounded_stack};
 use crate::event::{Frame, Language, Text};
 
 const MOST_INLINED_FRAMES: usize = 64;
 const LONGEST_NAME: usize = 1024;
+const LONGEST_PATH: usize = 4096;
+
+pub type Reader = Shallow;
 
 pub fn load(section: impl Fn(&str) -> Option<Bytes>) -> Dwarf<Reader> {
     let Ok(dwarf) = Dwarf::load::<_, std::convert::Infallible>(|id| {
         // Where variables live is of no use here, and is often the largest part.
         let is_wanted = !matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro);
-        Ok(is_wanted.then(|| section(id.name())).flatten().unwrap_or_default().reader())
+        Ok(Shallow(is_wanted.then(|| section(id.name())).flatten().unwrap_or_default().reader()))
     });
     dwarf
 }
@@ -29,7 +33,7 @@ pub fn frames(
     address: u64,
     symbol: impl FnOnce() -> Option<Text>,
 ) -> Vec<Frame> {
-    let mut frames = lines.and_then(|lines| inlined_frames(lines, address)).unwrap_or_default();
+    let mut frames = lines.and_then(|lines| with_bounded_stack(|| inlined_frames(lines, address))).unwrap_or_default();
     if frames.is_empty() {
         frames.push(Frame::default());
     }
@@ -52,7 +56,7 @@ fn inlined_frames(lines: &Context<Reader>, address: u64) -> Option<Vec<Frame>> {
         let location = frame.location.as_ref();
         Frame {
             function: name,
-            file: location.and_then(|location| location.file).map(normalized),
+            file: location.and_then(|location| location.file).filter(|it| it.len() <= LONGEST_PATH).map(normalized),
             line: location.and_then(|location| location.line).filter(|&line| line > 0),
             language: function.and_then(|function| function.language).map_or(Language::Native, language),
             ..Frame::default()
@@ -67,8 +71,22 @@ pub fn demangle(name: &[u8]) -> Text {
     if !(name.starts_with("_Z") || name.starts_with("_R")) {
         return name;
     }
-    let plain = addr2line::demangle_auto(Cow::Borrowed(&name), None);
-    plain[..plain.floor_char_boundary(LONGEST_NAME)].into()
+    let plain = addr2line::demangle(&name, gimli::DW_LANG_Rust).or_else(|| demangle_cpp(&name));
+    plain.map_or(name, |plain| plain[..plain.floor_char_boundary(LONGEST_NAME)].into())
+}
+
+/// Each back reference can double the text, so the writing stops once there is enough.
+fn demangle_cpp(name: &str) -> Option<String> {
+    struct Bounded(String);
+    impl fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.push_str(text);
+            if self.0.len() < LONGEST_NAME { Ok(()) } else { Err(fmt::Error) }
+        }
+    }
+    let mut plain = Bounded(String::new());
+    let written = cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut plain, &Default::default());
+    (written.is_ok() || plain.0.len() >= LONGEST_NAME).then_some(plain.0)
 }
 
 /// Takes `.` and `..` out of a path that a compiler joined together.
@@ -104,6 +122,42 @@ mod tests {
         assert_eq!(&*demangle(b"f"), "f");
         assert_eq!(&*demangle(b"_ZN5store4openEi"), "store::open(int)");
         assert_eq!(&*demangle(b"_ZN3app4open17h0123456789abcdefE"), "app::open");
+    }
+
+    #[test]
+    fn a_name_that_doubles_with_each_argument_is_cut_short() {
+        let doubled =
+            "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|earlier| format!("S_IS{earlier}_S{earlier}_E"));
+        let name = demangle(format!("_Z1f1XIiiE{}", doubled.collect::<String>()).as_bytes());
+        assert!(
+            name.starts_with("f(X<int, int>, X<X<int, int>, X<int, int> >") && name.len() == LONGEST_NAME,
+            "{name}"
+        );
+    }
+
+    #[test]
+    fn inlining_without_end_costs_only_the_lines() {
+        let name_at_depth = |depth: usize| {
+            // A unit and a function, each with a range, and an inlined call. All have children.
+            let abbreviations = [
+                &[1, 0x11, 1, 0x11, 1, 0x12, 0xB, 0, 0][..],
+                &[2, 0x2E, 1, 0x11, 1, 0x12, 0xB, 3, 8, 0, 0],
+                &[3, 0x1D, 1, 0, 0, 0],
+            ];
+            let range = [16, 0, 0, 0, 0, 0, 0, 0, 16];
+            let unit =
+                [&[4, 0, 0, 0, 0, 0, 8, 1][..], &range, &[2], &range, b"f\0", &vec![3; depth], &vec![0; depth + 2]]
+                    .concat();
+            let dwarf = load(|name| match name {
+                ".debug_abbrev" => Some(Bytes::new(abbreviations.concat())),
+                ".debug_info" => Some(Bytes::new([&(unit.len() as u32).to_le_bytes()[..], &unit].concat())),
+                _ => None,
+            });
+            frames(Context::from_dwarf(dwarf).ok().as_ref(), &"a".into(), 20, || Some("symbol".into()))
+                .remove(0)
+                .function
+        };
+        assert_eq!([100, 1_000_000].map(name_at_depth), [Some("f".into()), Some("symbol".into())]);
     }
 
     #[test]

@@ -8,8 +8,8 @@ use object::macho::{LC_FUNCTION_STARTS, LinkeditDataCommand};
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64, MachOFile64};
 use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use super::bytes::{Bytes, Reader};
-use super::dwarf::{self, demangle};
+use super::bytes::Bytes;
+use super::dwarf::{self, Reader, demangle};
 use super::runtime_code::is_runtime_module;
 use crate::event::{Frame, Text};
 use crate::stack::{Filesystem, Identity};

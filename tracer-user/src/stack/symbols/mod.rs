@@ -6,5 +6,6 @@ mod mach_o;
 mod perf_map;
 mod raw_stacks;
 pub mod runtime_code;
+mod shallow;
 
 pub use raw_stacks::{ImageCache, ProcessCode, Region};

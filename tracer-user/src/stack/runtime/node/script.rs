@@ -21,6 +21,8 @@ const ID: u64 = 64;
 const LARGEST_SOURCE: u32 = 128 << 20;
 const MOST_LINES: usize = 8 << 20;
 const REMEMBERED_SCRIPTS: usize = 4096;
+/// Scripts can share one huge source, which costs the target nothing.
+const REMEMBERED_BYTES: usize = 256 << 20;
 /// How far above its end a script's source map comment is looked for.
 const TRAILING_LINES: usize = 8;
 
@@ -36,22 +38,26 @@ pub struct Script {
 }
 
 #[derive(Default)]
-pub struct Scripts(FxHashMap<(u64, u64), Arc<Script>>);
+pub struct Scripts {
+    known: FxHashMap<(u64, u64), Arc<Script>>,
+    bytes: usize,
+}
 
 impl Scripts {
     pub fn get(&mut self, heap: &Heap, object: Object, program: &Program) -> Option<Arc<Script>> {
         // Each worker numbers its own scripts, and an address is reused once its script has died.
         let key = (object.address, heap.word(object, ID)?);
-        if let Some(script) = self.0.get(&key) {
+        if let Some(script) = self.known.get(&key) {
             return Some(script.clone());
         }
         let script = Arc::new(Script::read(heap, object, program)?);
-        if self.0.len() >= REMEMBERED_SCRIPTS {
-            self.0.clear();
+        if self.known.len() >= REMEMBERED_SCRIPTS || self.bytes >= REMEMBERED_BYTES {
+            *self = Self::default();
         }
         // A source that the collector was moving just then can be read next time.
         if !script.line_starts.is_empty() || script.role == Role::Runtime || script.length > LARGEST_SOURCE {
-            self.0.insert(key, script.clone());
+            self.bytes += size_of_val(&*script.line_starts) + script.file.map_url.as_ref().map_or(0, String::len);
+            self.known.insert(key, script.clone());
         }
         Some(script)
     }

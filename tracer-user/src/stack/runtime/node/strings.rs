@@ -21,6 +21,8 @@ const SECOND_MEMBER: u64 = 24;
 
 /// Ends the walk of a string that contains itself.
 const MOST_PIECES: usize = 100_000;
+/// Names are read by the thousand, and are flat or nearly so.
+const MOST_PIECES_OF_NAME: usize = 256;
 const LONGEST_READ: u32 = 1 << 20;
 const LONGEST_NAME: u32 = 4096;
 
@@ -31,19 +33,33 @@ impl Heap {
 
     /// A name or a path. None if `string` is something else.
     pub fn short_string(&self, string: Object) -> Option<String> {
-        self.substring(string, 0..self.string_length(string)?.min(LONGEST_NAME))
+        self.join(string, 0..self.string_length(string)?.min(LONGEST_NAME), MOST_PIECES_OF_NAME)
     }
 
     pub fn substring(&self, string: Object, range: Range<u32>) -> Option<String> {
+        self.join(string, range, MOST_PIECES)
+    }
+
+    fn join(&self, string: Object, range: Range<u32>, most_pieces: usize) -> Option<String> {
         let mut units = Vec::new();
-        self.visit_string(string, range, |piece| units.extend_from_slice(piece))?;
+        self.visit_pieces(string, range, most_pieces, |piece| units.extend_from_slice(piece))?;
         Some(String::from_utf16_lossy(&units))
     }
 
     /// Passes on the UTF-16 units in `range`, a piece at a time.
-    pub fn visit_string(&self, string: Object, range: Range<u32>, mut visit: impl FnMut(&[u16])) -> Option<()> {
+    pub fn visit_string(&self, string: Object, range: Range<u32>, visit: impl FnMut(&[u16])) -> Option<()> {
+        self.visit_pieces(string, range, MOST_PIECES, visit)
+    }
+
+    fn visit_pieces(
+        &self,
+        string: Object,
+        range: Range<u32>,
+        most: usize,
+        mut visit: impl FnMut(&[u16]),
+    ) -> Option<()> {
         let mut waiting = vec![(string, range)];
-        for _ in 0..MOST_PIECES {
+        for _ in 0..most {
             let Some((string, range)) = waiting.pop() else { return Some(()) };
             if range.is_empty() {
                 continue;
