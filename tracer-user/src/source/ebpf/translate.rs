@@ -255,12 +255,17 @@ impl Translator {
         self.emit_found(fork.child, unread_process(Some(fork.parent), Relation::Target, table));
     }
 
-    /// The record of its fork was lost. The next listing fills its table.
+    /// The record of its fork was lost. Its table starts as its parent's, and the next listing puts it right.
     fn adopt(&mut self, pid: Pid, address: u64) {
         let table = self.tables.create(address);
         self.follow(pid, table);
         let found = self.system.status(pid).map(|it| self.system.found(pid, &it, Relation::Descendant, Some(table)));
-        self.emit_found(pid, found.unwrap_or_else(|| unread_process(None, Relation::Descendant, table)));
+        let found = found.unwrap_or_else(|| unread_process(None, Relation::Descendant, table));
+        if let Some(from) = found.parent.and_then(|parent| Some(self.processes.get(&parent)?.table)) {
+            self.emit(Fact::Table(table, TableChange::Inherited { from }));
+        }
+        // It may be a zombie by now, but it was running when it made the record in hand.
+        self.emit_found(pid, FoundProcess { is_zombie: false, ..found });
     }
 
     fn emit_found(&mut self, pid: Pid, found: FoundProcess) {
