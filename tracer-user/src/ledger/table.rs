@@ -254,6 +254,9 @@ impl Table {
             }
             corrected += 1;
             if let Some(entry) = self.entries.remove(&fd) {
+                if matches!(entry.origin, Origin::OlderThanTrace(_)) {
+                    self.older_released.push((entry.description.kind.name(), books.at));
+                }
                 write_off(&entry, books);
             }
             if let Some(real) = real {
