@@ -2,16 +2,20 @@
 //!
 //! A pool that was full before the attach, or was filled at another line, shows nothing but opens
 //! at the line that renews it. Each release that it makes excuses one of those opens.
+//!
+//! Lost events and dropped stacks do the same to any pool: they move its members to a site without a
+//! stack, and blur when that happened.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use super::bursts::PAUSE;
+use super::trees::Group;
 use crate::event::{Pid, Time};
-use crate::ledger::{Ledger, Member, Subject};
+use crate::ledger::{Ledger, Member, Site, Subject};
 
 /// Takes the replacements out of each site's `shares`, and returns how many each had.
 /// A share has one holder, and its oldest member first.
-pub fn remove(ledger: &Ledger, shares: &mut [Vec<&Member>]) -> Vec<usize> {
+pub fn remove(ledger: &Ledger, groups: &[Group<'_>], shares: &mut [Vec<&Member>]) -> Vec<usize> {
     let mut rivals: BTreeMap<(Pid, &str), Vec<usize>> = BTreeMap::new();
     for (site, share) in shares.iter().enumerate() {
         if let Some(member) = share.last() {
@@ -25,13 +29,38 @@ pub fn remove(ledger: &Ledger, shares: &mut [Vec<&Member>]) -> Vec<usize> {
         });
         // The pool is the site that fits the releases best, and not a leak beside it.
         sites.sort_by_key(|&site| shares[site].len().abs_diff(releases.len()));
-        for site in sites {
+        for &site in &sites {
             let before = shares[site].len();
             shares[site].retain(|member| !take_near(&mut releases, member.charge.since));
             removed[site] = before - shares[site].len();
         }
+        if ledger.gaps.events_lost + ledger.gaps.stacks_dropped == 0 {
+            continue;
+        }
+        let (named, nameless): (Vec<_>, Vec<_>) = sites.iter().partition(|&&it| has_stack(ledger, groups[it].site()));
+        let mut excuse = |sites: &[usize], mut count: usize| {
+            for &site in sites {
+                let excused = count.min(shares[site].len());
+                shares[site].drain(..excused);
+                (removed[site], count) = (removed[site] + excused, count - excused);
+            }
+            count
+        };
+        let unused = excuse(&nameless, shortfall(ledger, kind) + releases.len());
+        excuse(&named, unused.min(releases.len()));
     }
     removed
+}
+
+fn has_stack(ledger: &Ledger, site: &Site) -> bool {
+    site.stacks.iter().any(|counts| ledger.sites.stack_of(counts).is_some())
+}
+
+/// How far the sites of this kind that have a stack are below their peaks.
+fn shortfall(ledger: &Ledger, kind: &str) -> usize {
+    let is_of_kind = |site: &&Site| site.last_subject.as_ref().is_some_and(|subject| subject.kind() == kind);
+    let sites = ledger.sites.all().iter().filter(is_of_kind).filter(|site| has_stack(ledger, site));
+    sites.map(|site| site.history.peak - site.history.floor.len()).sum()
 }
 
 /// Sorted.

@@ -16,7 +16,7 @@ pub fn report(ledger: &Ledger, groups: &[Group<'_>]) -> Vec<report::Site> {
     let members: Vec<&[Member]> = groups.iter().map(|group| &*group.members).collect();
     let mut shares: Vec<_> = members.iter().map(|members| largest_share(members)).collect();
     let holders: Vec<_> = shares.iter().map(|share| share.last().map(|member| (member.holder, share.len()))).collect();
-    let replaced = replacements::remove(ledger, &mut shares);
+    let replaced = replacements::remove(ledger, groups, &mut shares);
     let mut held_in_all: BTreeMap<(Pid, Resource), usize> = BTreeMap::new();
     for member in members.iter().copied().flatten() {
         *held_in_all.entry((member.holder, member.subject.resource())).or_default() += 1;

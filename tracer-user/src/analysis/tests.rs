@@ -354,3 +354,24 @@ fn a_runtimes_shutdown_erases_nothing_even_when_it_reuses_a_number() {
     story.exit(Ending::Status(0));
     assert_eq!(story.at(1), HELD);
 }
+
+#[test]
+fn a_pool_that_loses_its_stacks_is_no_leak_but_a_leak_that_does_is_one() {
+    let alarms_with_leak_of = |leaked: usize| {
+        let mut story = Story::new();
+        let mut pool = story.open(1, 60);
+        story.tell(Fact::Gap(Gap::StacksDropped(1)));
+        story.wait(400);
+        story.rounds(8, |story, _| {
+            story.close(pool.drain(..6));
+            story.open(1, 1);
+            for _ in 0..5 + leaked {
+                story.next_fd += 1;
+                let description = Arc::new(Description { kind: Kind::Socket, ..Description::default() });
+                story.change(TableChange::Opened { fd: story.next_fd, description, copy_of: None, stack: None });
+            }
+        });
+        story.report().sites.iter().filter(|site| site.alarm && site.frame.is_none()).count()
+    };
+    assert_eq!([0, 20].map(alarms_with_leak_of), [0, 1]);
+}
