@@ -55,6 +55,10 @@ impl Observer {
 
     pub fn pass(&mut self, event: Event, sink: &mut dyn FnMut(Event)) {
         self.is_in_doubt |= matches!(event.fact, Fact::Gap(Gap::EventsLost(_) | Gap::ForeignCalls(_)));
+        if let Fact::Process(pid, ProcessChange::Spawned { .. }) = event.fact {
+            // A look may have found the pid free, which says nothing about its new owner.
+            self.held_back.retain(|look| !matches!(look.fact, Fact::Process(seen, _) if seen == pid));
+        }
         self.roster.note(&event);
         sink(event);
     }
@@ -174,5 +178,33 @@ impl Observer {
                 self.hold_back(Fact::Table(table, TableChange::WatchesListed { fd, since, numbers }));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+    use crate::source::scripted::Scripted;
+
+    #[test]
+    fn a_look_that_found_a_process_gone_does_not_end_the_next_with_its_pid() {
+        let is_running_after = |is_reused: bool| {
+            let mut observer = Observer::new(Arc::new(Scripted::default()), Clock::since(SystemTime::now()));
+            let spawn = |observer: &mut Observer| {
+                let change =
+                    ProcessChange::Spawned { spawner: 1, parent: 1, table: TableId(1), stack: None, command: None };
+                observer.pass(Event { at: Time::ZERO, fact: Fact::Process(7, change) }, &mut drop);
+            };
+            spawn(&mut observer);
+            observer.look(true);
+            if is_reused {
+                spawn(&mut observer);
+            }
+            observer.release(Time::MAX, None, &mut drop);
+            observer.roster.table_of(7).is_some()
+        };
+        assert_eq!([false, true].map(is_running_after), [false, true]);
     }
 }
