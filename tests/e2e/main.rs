@@ -4,6 +4,7 @@
 mod attach;
 mod bad_input;
 mod descriptors;
+mod faults;
 #[cfg(target_arch = "x86_64")]
 mod i386;
 mod launch;

@@ -2,6 +2,7 @@
 
 mod asynchronous;
 mod fallback;
+mod faults;
 mod frames;
 mod libraries;
 mod source_maps;

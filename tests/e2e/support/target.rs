@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
 /// Long enough that each round is a burst of its own.
@@ -45,6 +46,13 @@ impl Target {
             self.await_waiting();
             thread::sleep(PAUSE);
         }
+    }
+
+    /// Leaves it a zombie, so that its pid stays its own.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        let pid = Pid::from_raw(self.child.id() as i32);
+        waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).unwrap();
     }
 
     pub fn children(&self) -> Vec<u32> {

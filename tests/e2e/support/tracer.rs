@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStderr, Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, geteuid};
 
 use super::{Program, Target, wait_until};
@@ -72,6 +73,15 @@ impl Tracer {
 
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    /// Runs `action` while no thread of fdtrace can empty the ring.
+    pub fn while_stopped(&self, action: impl FnOnce()) {
+        self.signal(Signal::SIGSTOP);
+        let stop = waitpid(Pid::from_raw(self.pid() as i32), Some(WaitPidFlag::WUNTRACED));
+        assert!(matches!(stop, Ok(WaitStatus::Stopped(..))), "{stop:?}");
+        action();
+        self.signal(Signal::SIGCONT);
     }
 
     /// Presses Ctrl-C, and returns the report.

@@ -1,0 +1,7 @@
+// Gives up root, and leaks through a dependency that the test installs in the working directory.
+const rounds = require('./rounds.js');
+
+const cache = require(`${process.cwd()}/node_modules/cache`);
+process.setgid?.(65534);
+process.setuid?.(65534);
+rounds(cache.warm);
