@@ -6,9 +6,13 @@
 mod analysis;
 mod cli;
 mod event;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+mod hostile;
 mod ledger;
 mod output;
 mod source;
 mod stack;
 
 pub use cli::main;
+#[cfg(all(target_os = "linux", fuzzing))]
+pub use hostile::fuzzing;

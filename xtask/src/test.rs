@@ -35,6 +35,9 @@ pub fn lint() -> Result<()> {
     tools::install_packages(PACKAGES)?;
     shell::run(cargo().args(["fmt", "--all", "--check"]))?;
     shell::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
+    // The fuzzer's own source is one line, and linting the harnesses needs no libFuzzer.
+    shell::run(cargo().args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]))?;
+    shell::run(cargo().args(["clippy", "--locked", "--lib", "--", "--cfg", "fuzzing", "--deny", "warnings"]))?;
     let user_side = ["--workspace", "--exclude", "fdtrace-ebpf", "--all-targets", "--", "--deny", "warnings"];
     shell::run(cross::cargo("clippy", MACOS)?.args(user_side))?;
     ebpf::clippy()?;

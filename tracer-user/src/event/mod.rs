@@ -48,7 +48,7 @@ pub enum Fact {
         instances: u64,
     },
     /// A spawn fails once a descriptor that it passes on has a number this high.
-    #[cfg_attr(not(any(target_os = "macos", test)), expect(dead_code, reason = "only macOS has one"))]
+    #[cfg_attr(not(any(target_os = "macos", test, fuzzing)), expect(dead_code, reason = "only macOS has one"))]
     SpawnCeiling(u64),
     /// Members that came and went between two snapshots, or before the trace.
     Released {

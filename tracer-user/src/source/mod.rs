@@ -8,7 +8,8 @@ mod dtrace;
 mod ebpf;
 #[cfg(target_os = "linux")]
 mod linux;
-#[cfg(any(target_os = "macos", test))]
+#[cfg(any(target_os = "macos", test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code, reason = "only its records are fuzzed"))]
 mod macos;
 mod observer;
 mod orphans;
@@ -44,3 +45,12 @@ pub trait Source {
     /// which is when the targets have exited, or at the time that `requested_end` gives.
     fn step(&mut self, requested_end: &dyn Fn() -> Option<Instant>, sink: &mut dyn FnMut(Event)) -> Result<bool>;
 }
+
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub const HARNESSES: &[crate::hostile::Harness] = &[
+    ebpf::harness::RECORDS,
+    linux::harness::MAPS,
+    preload::harness::JOURNAL,
+    macos::harness::LIBPROC,
+    dtrace::harness::DTRACE,
+];

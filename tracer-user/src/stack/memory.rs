@@ -16,11 +16,9 @@ impl Memory {
     }
 
     /// A file that stands in for an address space.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn holding(bytes: &[u8]) -> Self {
-        let file = tempfile::tempfile().unwrap();
-        file.write_all_at(bytes, 0).unwrap();
-        Self(file)
+        Self(crate::hostile::file_holding(bytes))
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {

@@ -37,3 +37,14 @@ pub use {
     runtime::{Hook, Runtime, RuntimeKind, task_counters},
     walker::{StackWalker, UnresolvedStack},
 };
+
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub const HARNESSES: &[crate::hostile::Harness] = &[
+    native::harness::ELF,
+    symbols::harness::MACH_O,
+    symbols::harness::PERF_MAP,
+    runtime::harness::V8_HEAP,
+    script::harness::SOURCE_MAP,
+    script::harness::SCRIPT,
+    script::harness::MANIFEST,
+];

@@ -1,6 +1,8 @@
 //! Events from DTrace on macOS, described and checked through libproc.
 
 mod calls;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub mod harness;
 mod stacks;
 mod supervisor;
 #[cfg(test)]

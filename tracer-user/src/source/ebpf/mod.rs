@@ -6,6 +6,8 @@
 mod attach;
 mod captures;
 mod decode;
+#[cfg(any(test, fuzzing))]
+pub mod harness;
 mod hooks;
 mod kernel_layout;
 mod preflight;

@@ -79,7 +79,7 @@ impl Modules {
 }
 
 /// Parses bytes, because one path that is not UTF-8 makes the procfs crate refuse the whole file.
-fn parse_executable_file(line: &[u8]) -> Option<FileMapping> {
+pub(super) fn parse_executable_file(line: &[u8]) -> Option<FileMapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();

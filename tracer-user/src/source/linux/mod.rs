@@ -1,6 +1,8 @@
 //! What Linux tells about a process through `/proc`, and the meaning of its numbers.
 
 pub mod descriptors;
+#[cfg(any(test, fuzzing))]
+pub mod harness;
 pub mod maps;
 pub mod names;
 pub mod process;

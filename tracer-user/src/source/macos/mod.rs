@@ -3,6 +3,8 @@
 //! Only `kernel` is compiled for macOS alone. It fetches bytes, and all that is made of them is
 //! tested on any system.
 
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub mod harness;
 #[cfg(target_os = "macos")]
 mod kernel;
 mod records;

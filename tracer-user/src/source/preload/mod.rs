@@ -4,6 +4,8 @@
 //! fdtrace finds that file in the process's table, so it needs nothing from the process itself.
 
 mod claims;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub mod harness;
 mod inbox;
 mod install;
 mod join;

@@ -4,6 +4,8 @@ mod address_space;
 mod call_frames;
 mod debug_file;
 mod elf;
+#[cfg(any(test, fuzzing))]
+pub mod harness;
 mod inflate;
 mod machine;
 mod module;

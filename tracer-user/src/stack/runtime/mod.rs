@@ -8,6 +8,8 @@ mod tasks;
 
 use std::sync::Arc;
 
+#[cfg(any(test, fuzzing))]
+pub use node::harness;
 pub use node::task_counters;
 
 use super::native::Step;

@@ -1,5 +1,7 @@
 //! Gives a JavaScript frame its original file and line, and its package, however it was taken.
 
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub mod harness;
 mod on_disk;
 mod packages;
 mod source_map;

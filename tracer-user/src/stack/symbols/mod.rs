@@ -2,6 +2,8 @@
 
 pub mod bytes;
 pub mod dwarf;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub mod harness;
 mod mach_o;
 mod perf_map;
 mod raw_stacks;

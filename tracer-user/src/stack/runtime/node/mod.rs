@@ -4,6 +4,8 @@ mod async_ids;
 mod code;
 mod decoder;
 mod function;
+#[cfg(any(test, fuzzing))]
+pub mod harness;
 mod heap;
 mod layout;
 mod libuv;

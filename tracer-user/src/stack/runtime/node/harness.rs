@@ -1,0 +1,219 @@
+//! Reads any bytes as the memory of a Node process, whose stack lies at its start.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::code::Code;
+use super::heap::Heap;
+use super::layout::Types;
+use super::{Layout, task_counters};
+use crate::hostile::Harness;
+use crate::stack::runtime::{Decoder, Program, Runtime, RuntimeKind};
+use crate::stack::{
+    AddressSpace, Application, Filesystem, Identity, Invocation, Memory, Module, Registers, StackCopy, StackResolver,
+    StackWalker,
+};
+
+pub const V8_HEAP: Harness = Harness { name: "v8_heap", samples, read };
+
+/// A frame for each tier, after the word that holds the instruction pointer.
+const FRAME_WORDS: usize = 8;
+const STACK_WORDS: usize = 1 + 4 * FRAME_WORDS;
+const FIRST_FRAME_POINTER: u64 = 48;
+
+// Instance types.
+const WIDE_STRING: u16 = 0;
+const JOINED_STRING: u16 = 1;
+const SLICED_STRING: u16 = 3;
+const THIN_STRING: u16 = 5;
+const SHARED: u16 = 200;
+const SCRIPT: u16 = 201;
+const SCOPE: u16 = 202;
+const BYTECODE: u16 = 203;
+const CODE: u16 = 204;
+const BYTES: u16 = 205;
+const ARRAY: u16 = 210;
+const OBJECT: u16 = 1000;
+const CLOSURE: u16 = 2000;
+
+fn layout() -> Arc<Layout> {
+    let types = Types {
+        shared: SHARED,
+        script: SCRIPT,
+        scope: SCOPE,
+        bytecode: BYTECODE,
+        interpreter_data: 220,
+        code: CODE,
+        first_uncompiled: 230,
+        fixed_array: ARRAY,
+        property_array: 221,
+        first_object: OBJECT,
+        byte_arrays: [BYTES; 2],
+        debug_info: 222,
+        first_function: CLOSURE,
+    };
+    Arc::new(Layout {
+        types,
+        function_shared: 8,
+        shared_name: 16,
+        shared_script: 24,
+        scope_first_variable: 3,
+        bytecode_data: 24,
+        bytecode_positions: 16,
+        code_data: 8,
+        code_positions: 16,
+        code_start: 24,
+        code_flags: 32,
+        code_size: 36,
+        stream_header: 16,
+        baseline_kind: 10,
+        deopt_literals_index: 1,
+        deopt_shared_index: 2,
+        deopt_inlinings_index: 3,
+        position_flag_bits: 1,
+        has_translations: true,
+    })
+}
+
+struct Image(Vec<u64>);
+
+fn words(bytes: &[u8]) -> Vec<u64> {
+    bytes.chunks(8).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))).collect()
+}
+
+fn smi(value: usize) -> u64 {
+    (value as u64) << 32
+}
+
+impl Image {
+    /// The reference that the next object gets. Its map lies before it.
+    fn next(&self) -> u64 {
+        self.0.len() as u64 * 8 + 9
+    }
+
+    fn add(&mut self, kind: u16, members: &[u64]) -> u64 {
+        let reference = self.next();
+        self.0.extend([u64::from(kind) << 32 | (members.len() as u64 + 1), reference - 16]);
+        self.0.extend(members);
+        reference
+    }
+
+    fn array(&mut self, kind: u16, length: usize, contents: &[u64]) -> u64 {
+        self.add(kind, &[&[smi(length)], contents].concat())
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) -> u64 {
+        self.array(BYTES, bytes.len(), &words(bytes))
+    }
+
+    fn string(&mut self, text: &str) -> u64 {
+        let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        self.array(WIDE_STRING, bytes.len() / 2, &words(&bytes))
+    }
+
+    fn function(&mut self, file: &str, source: u64, bytecode: u64) -> u64 {
+        let (file, name) = (self.string(file), self.string("leak"));
+        let script = self.add(SCRIPT, &[source, file, 0, 0, 0, 0, 0, smi(1)]);
+        let scope = self.add(SCOPE, &[0, 0, 0, name]);
+        self.add(SHARED, &[bytecode, scope, script])
+    }
+
+    /// Returns an address to which a call in it returns.
+    fn code(&mut self, kind: u64, data: u64, positions: &[u8]) -> u64 {
+        const SAFEPOINTS: [u8; 20] = [0, 0, 0, 0, 1, 0, 0, 0, 1 | 1 << 4 | 1 << 7, 0, 0, 0, 0, 0, 0, 0, 4, 0, 7, 0];
+        let positions = self.bytes(positions);
+        let start = self.next() - 1 + 56;
+        let code = self.add(CODE, &[data, positions, start, smi(8) | kind]);
+        self.0.extend([code, code, 0].into_iter().chain(words(&SAFEPOINTS)));
+        start + 4
+    }
+
+    /// A call in a dependency, in each tier, on an object that holds a listener of the application.
+    fn with_source(source: impl FnOnce(&mut Self) -> u64) -> Vec<u8> {
+        let mut image = Self(vec![0; STACK_WORDS]);
+        let (source, positions) = (source(&mut image), image.bytes(&[0, 8, 4, 12]));
+        let bytecode = image.array(BYTECODE, 8, &[positions, 0x0202_0202_0002_0202]);
+        let [own, listener] = ["/node_modules/a/x.js", "/app.js"].map(|file| image.function(file, source, bytecode));
+        let [closure, listener] = [own, listener].map(|shared| image.add(CLOSURE, &[shared]));
+        let listeners = image.array(ARRAY, 2, &[image.next(), listener]);
+        let receiver = image.add(OBJECT, &[image.next(), listeners]);
+
+        let translations = image.bytes(&[14, 0, 2, 2, 1, 4, 0, 0, 0, 14, 9, 2, 2, 46, 1, 2, 0, 0, 0]);
+        let (literals, inlinings) = (image.array(ARRAY, 1, &[own]), image.array(BYTES, 16, &[6, 0]));
+        let data = image.array(ARRAY, 7, &[translations, literals, own, inlinings, 0, smi(9), smi(6)]);
+        let inlined = [0, 0x88, 0x80, 0x80, 0x80, 0x10];
+        let tiers = [(0, 0, &[][..]), (10, bytecode, &[2, 1, 4]), (11, data, &[]), (12, data, &inlined)];
+        let returns = tiers.map(|(kind, data, positions)| image.code(kind, data, positions));
+        image.0[0] = returns[0];
+        for (index, frame) in image.0[1..STACK_WORDS].chunks_mut(FRAME_WORDS).enumerate() {
+            let caller = FIRST_FRAME_POINTER + ((index + 1) * FRAME_WORDS * 8) as u64;
+            let ip = returns.get(index + 1).copied().unwrap_or(0);
+            frame.copy_from_slice(&[smi(25), bytecode, 0, closure, closure, caller, ip, receiver]);
+        }
+        image.0.into_iter().flat_map(u64::to_le_bytes).collect()
+    }
+}
+
+fn samples() -> Vec<Vec<u8>> {
+    vec![Image::with_source(|image| {
+        let (left, right) = (image.string("a\r\n  open();\n"), image.string("--//# sourceMappingURL=data:,"));
+        let right = image.array(SLICED_STRING, 27, &[right, smi(2)]);
+        let joined = image.array(JOINED_STRING, 40, &[left, right]);
+        image.array(THIN_STRING, 40, &[joined])
+    })]
+}
+
+fn read(bytes: &[u8]) -> bool {
+    let stack = decode(bytes);
+    stack.frames.iter().filter(|frame| frame.line.is_some()).count() >= 3 && stack.listener.is_some()
+}
+
+fn decode(bytes: &[u8]) -> crate::event::Stack {
+    // Nothing can be opened below it.
+    let filesystem = Filesystem::at(Path::new("/proc/sys")).unwrap();
+    let identity = Identity { uid: nix::unistd::geteuid().as_raw(), gid: 0 };
+    let application = Application::new(&Invocation::of_script(None, SystemTime::now()), filesystem, identity);
+    let engine = Arc::new(Module::new("node".into(), None));
+    let program = Arc::new(Program { kind: RuntimeKind::Node, engine, application });
+    let decoder = Decoder::Node(super::Decoder::new(Memory::holding(bytes), layout(), program.clone()));
+    let mut runtime = Runtime { program, decoder, tasks: Default::default() };
+
+    let mut copy = StackCopy { bytes: bytes[..bytes.len().min(STACK_WORDS * 8)].to_vec(), ..StackCopy::default() };
+    copy.registers = Registers { ip: copy.word_at(0).unwrap_or(0), sp: 0, fp: FIRST_FRAME_POINTER, lr: None };
+    let (_, stack) = StackWalker::default().walk(&copy, &AddressSpace::default(), Some(&mut runtime));
+
+    // The decoder takes the sizes of bytecodes from Node's file, and there is none here.
+    let heap = Heap { memory: Memory::holding(bytes), layout: layout() };
+    let address = copy.word_at(FIRST_FRAME_POINTER + 8).unwrap_or(0);
+    Code::containing(&heap, address)
+        .and_then(|code| code.bytecode_offset(&heap, address, code.bytecode(&heap)?, &[1, 1, 2, 1, 1, 3, 1, 1, 5]));
+    task_counters(&heap.memory, &words(&copy.bytes));
+    StackResolver::default().resolve(&stack.unwrap())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_has_names_without_lines(source: impl FnOnce(&mut Image) -> u64) {
+        let frames = decode(&Image::with_source(source)).frames;
+        assert!(!frames.is_empty(), "{frames:#?}");
+        assert!(frames.iter().all(|it| it.function.as_deref() == Some("leak") && it.line.is_none()), "{frames:#?}");
+    }
+
+    #[test]
+    fn a_source_that_contains_itself_costs_only_the_lines() {
+        assert_has_names_without_lines(|image| image.array(THIN_STRING, 40, &[image.next()]));
+    }
+
+    #[test]
+    fn a_source_that_doubles_itself_to_a_huge_length_costs_only_the_lines() {
+        for doublings in [20, 31] {
+            assert_has_names_without_lines(|image| {
+                let unit = image.string("\n");
+                (1..=doublings).fold(unit, |half, power| image.array(JOINED_STRING, 1 << power, &[half, half]))
+            });
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Reads any bytes as a source map, a script or a `package.json`.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::json;
+
+use super::{Application, DiskScripts, Invocation, MAP_COMMENT, ScriptFile, ScriptResolver, blank_frame};
+use crate::event::Frame;
+use crate::hostile::Harness;
+use crate::stack::{Filesystem, Identity};
+
+pub const SOURCE_MAP: Harness = Harness { name: "source_map", samples: maps, read: read_map };
+pub const SCRIPT: Harness = Harness { name: "script", samples: scripts, read: read_script };
+pub const MANIFEST: Harness = Harness { name: "manifest", samples: manifests, read: read_manifest };
+
+const MAP: &str = r#"{"version":3,"sourceRoot":"../src","sources":["a.ts","webpack://b/é.ts"],"names":["open"],
+"sourcesContent":["one\n  two();",null],"mappings":"AAAA,EACEA,gggggBCAC;AAAA,C;;ADDD","rangeMappings":"B"}"#;
+
+/// Runs `read` for an application whose root holds only this file.
+fn with_file<T>(path: &str, bytes: &[u8], read: impl FnOnce(&Application) -> T) -> T {
+    let root = tempfile::tempdir().unwrap();
+    let path = root.path().join(path);
+    fs::create_dir_all(path.parent().unwrap()).and(fs::write(&path, bytes)).unwrap();
+    let identity = Identity { uid: nix::unistd::geteuid().as_raw(), gid: 0 };
+    let invocation = Invocation::of_script(None, SystemTime::now());
+    read(&Application::new(&invocation, Filesystem::at(root.path()).unwrap(), identity))
+}
+
+fn maps() -> Vec<Vec<u8>> {
+    let section = |line| format!(r#"{{"offset":{{"line":{line},"column":0}},"map":{MAP}}}"#);
+    vec![
+        format!(")]}}'\n{MAP}").into(),
+        format!(r#"{{"version":3,"sections":[{},{}]}}"#, section(0), section(4)).into(),
+    ]
+}
+
+fn read_map(bytes: &[u8]) -> bool {
+    let (script, mut resolver) =
+        (Arc::new(ScriptFile { path: "/a.js".into(), map_url: None }), ScriptResolver::default());
+    with_file("a.js.map", bytes, |application| {
+        let files = [(1, 1), (1, 4), (1, u32::MAX), (2, 2), (5, 1), (u32::MAX, 1)].map(|(line, column)| {
+            let frame = Frame { line: Some(line), column: Some(column), ..blank_frame(false) };
+            resolver.resolve(frame, None, Some(&script), application).0.file
+        });
+        files.iter().any(Option::is_some)
+    })
+}
+
+fn scripts() -> Vec<Vec<u8>> {
+    let inline = format!("data:application/json;base64,{}", data_encoding::BASE64.encode(MAP.as_bytes()));
+    let script = |url| format!("\u{feff}a\r\nopen('😀');\u{2028}{}\n{MAP_COMMENT}{url}\n", "é".repeat(200)).into();
+    vec![script(&*inline), script("../maps/a%20b.map")]
+}
+
+fn read_script(bytes: &[u8]) -> bool {
+    let (mut scripts, mut resolver) = (DiskScripts::default(), ScriptResolver::default());
+    with_file("a.js", bytes, |application| {
+        let frames = [(2, 1, 4), (1, 1, 0), (3, 190, 205), (0, 0, 0), (2, u32::MAX, u32::MAX)].map(
+            |(line, column, position)| {
+                let place =
+                    json!({"file": "/a.js", "line": line, "column": column, "position": position, "start": [1, 1]});
+                scripts.resolve(&serde_json::from_value(place).unwrap(), &mut resolver, application).0
+            },
+        );
+        !frames[0].approximate
+    })
+}
+
+fn manifests() -> Vec<Vec<u8>> {
+    vec![
+        "\u{feff}{\"name\": \"a\", \"version\": \"1.2.3\", \"description\": \"a package\", \"files\": [\"lib\"]}"
+            .into(),
+    ]
+}
+
+fn read_manifest(bytes: &[u8]) -> bool {
+    with_file("node_modules/a/package.json", bytes, |application| {
+        ScriptResolver::default().package_of("/node_modules/a/x.js", application).unwrap().version.is_some()
+    })
+}
