@@ -356,6 +356,17 @@ fn a_runtimes_shutdown_erases_nothing_even_when_it_reuses_a_number() {
 }
 
 #[test]
+fn what_grew_before_the_trace_is_a_leak_unless_it_is_little_and_long_over() {
+    for (each, idle, expected) in [(1, 1000, LEAK), (1, 30_000, HELD), (50, 30_000, LEAK)] {
+        let mut story = Story::new();
+        story.rounds(6, |story, _| drop(story.open(1, each))).wait(idle);
+        let clock = SystemTime::now();
+        story.tell(Fact::Began { backend: "poll".into(), clock, async_stacks: false, is_sampled: true });
+        assert_eq!(story.at(1), expected);
+    }
+}
+
+#[test]
 fn a_pool_that_loses_its_stacks_is_no_leak_but_a_leak_that_does_is_one() {
     let alarms_with_leak_of = |leaked: usize| {
         let mut story = Story::new();

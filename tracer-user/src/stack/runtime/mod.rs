@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 #[cfg(any(test, fuzzing))]
 pub use node::harness;
-pub use node::task_counters;
+pub use node::{SHELF_LIFE, task_counters};
 
 use super::native::Step;
 use super::script::{Application, Invocation, ScriptFile, ScriptResolver};
