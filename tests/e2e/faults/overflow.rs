@@ -29,7 +29,7 @@ fn a_tiny_ring_hides_no_leak_and_invents_none() {
 
 #[test]
 fn a_stopped_fdtrace_catches_up_and_the_target_never_waits() {
-    let (program, mut target, tracer) = before_the_flood("300000", &[]);
+    let (program, mut target, tracer) = before_the_flood("500000", &[]);
     tracer.while_stopped(|| target.rounds(1));
     let report = Report::parse(&tracer.stop(), &program);
     assert_gap_is_reported(&report);

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, bail};
 use fdtrace_dtrace::{Diagnostic, Happening, Record};
 
-#[cfg(any(target_os = "macos", test))]
+#[cfg(any(target_os = "macos", test, fuzzing))]
 pub use calls::signal_name;
 
 use super::census::Census;

@@ -23,7 +23,7 @@ fn record(kind: Kind, body: impl Pod, tail: &[u8]) -> Vec<u8> {
 
 fn samples() -> Vec<Vec<u8>> {
     let registers = wire::Registers { ip: 0x100, sp: 0x8000, fp: 0x8000, lr: 0 };
-    let piece = |index, address| wire::StackPiece { index, address, registers };
+    let piece = |index, address| wire::StackPiece { index, address, registers, ..Zeroable::zeroed() };
     let file = |filesystem_magic, mode| {
         let socket =
             wire::Socket { family: libc::AF_INET6 as u16, kind: libc::SOCK_STREAM as u16, ..Zeroable::zeroed() };
