@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::nodes;
-use crate::support::{Report, Target, Tracer, assert_has, text, trace_started, wait_until};
+use crate::support::{Program, Report, Target, Tracer, assert_has, text, trace_started, wait_until};
 
 /// How `fdinfo` labels each kind of eBPF object, and the `bpf` command that finds the next id of that kind.
 const OBJECTS: [(&str, i32); 3] = [("prog_id:", 11), ("map_id:", 12), ("link_id:", 31)];
@@ -74,6 +74,28 @@ fn two_fdtraces_share_a_target_and_either_may_leave() {
         assert_eq!(report.site("leak")["open"], open);
         report.assert_table_matches_proc(target.pid);
     }
+}
+
+#[test]
+fn a_process_whose_exit_was_lost_is_let_go() {
+    let (script, flood) = (nodes().last().unwrap().script("pool_drip.js"), Program::build("flood.c"));
+    let flood = flood.started_by(&["./program", "5000"]);
+    let (mut node, mut flooder) = (script.start(), flood.start());
+    let tracer = Tracer::attach(&node, &["-p", &flooder.pid.to_string(), "--ring-size", "64"]);
+    let memory = format!("/proc/{}/mem", node.pid);
+    let is_held = || {
+        let mut entries = fs::read_dir(format!("/proc/{}/fd", tracer.pid())).unwrap();
+        entries
+            .any(|entry| fs::read_link(entry.unwrap().path()).is_ok_and(|it| it.to_string_lossy().starts_with(&memory)))
+    };
+    flooder.rounds(6);
+    assert!(is_held());
+    tracer.while_stopped(|| {
+        flooder.rounds(1);
+        node.kill();
+    });
+    wait_until(|| !is_held());
+    assert_has(&tracer.stop(), &["fell behind and lost"]);
 }
 
 #[test]

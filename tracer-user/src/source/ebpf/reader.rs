@@ -42,7 +42,7 @@ pub struct Reader(Receiver<Batch>);
 impl Reader {
     pub fn start(outlets: Outlets, translator: Translator, clock: Clock) -> Result<Self> {
         let (sender, receiver) = sync_channel(QUEUED_BATCHES);
-        let pump = Pump { outlets, translator, clock, reported: [0; Counter::ALL.len()] };
+        let pump = Pump { outlets, translator, clock, reported: [0; Counter::ALL.len()], is_recovering: false };
         thread::Builder::new().name("ring".into()).spawn(move || pump.run(&sender))?;
         Ok(Self(receiver))
     }
@@ -58,6 +58,7 @@ struct Pump {
     translator: Translator,
     clock: Clock,
     reported: [u64; Counter::ALL.len()],
+    is_recovering: bool,
 }
 
 impl Pump {
@@ -69,6 +70,9 @@ impl Pump {
             let began = self.clock.now();
             let is_empty = self.read_some();
             let through = if is_empty { began } else { self.translator.at };
+            if is_empty && std::mem::take(&mut self.is_recovering) {
+                self.translator.forget_the_gone();
+            }
             if began >= next_count {
                 next_count = began + Duration::from_millis(IDLE_MILLISECONDS.into());
                 self.report_counters();
@@ -107,6 +111,7 @@ impl Pump {
             let gap = match counter {
                 Counter::EventsLost => {
                     self.translator.recover_from_loss();
+                    self.is_recovering = true;
                     Gap::EventsLost(new)
                 }
                 Counter::StacksDropped => Gap::StacksDropped(new),

@@ -19,6 +19,7 @@ use crate::event::{
 };
 use crate::source::System;
 use crate::source::linux::{names, sockets};
+use crate::source::system::Life;
 use crate::stack::Identity;
 
 pub struct Translator {
@@ -36,11 +37,13 @@ struct Followed {
     table: TableId,
     /// Its children by the pids that it knows them by, where it is in another pid namespace.
     children_inside: FxHashMap<Pid, Pid>,
+    /// It was found to have exited after a loss. Its last records may still be in the ring.
+    is_gone: bool,
 }
 
 impl Followed {
     fn new(table: TableId) -> Self {
-        Self { table, children_inside: FxHashMap::default() }
+        Self { table, children_inside: FxHashMap::default(), is_gone: false }
     }
 }
 
@@ -56,9 +59,19 @@ impl Translator {
         self.stacks.read_process(pid);
     }
 
-    /// A lost record may have been an exec or a `dlopen`.
+    /// A lost record may have been an exec, a `dlopen` or an exit.
     pub fn recover_from_loss(&mut self) {
-        self.processes.keys().for_each(|&pid| self.stacks.read_process(pid));
+        for (&pid, process) in &mut self.processes {
+            process.is_gone |= self.system.status(pid).is_none_or(|status| matches!(status.life, Life::Zombie(_)));
+            if !process.is_gone {
+                self.stacks.read_process(pid);
+            }
+        }
+    }
+
+    /// For when the ring has been emptied since `recover_from_loss`.
+    pub fn forget_the_gone(&mut self) {
+        self.processes.extract_if(|_, process| process.is_gone).for_each(|(pid, _)| self.stacks.exited(pid));
     }
 
     pub fn take_items(&mut self) -> Vec<Item> {
