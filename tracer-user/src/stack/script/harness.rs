@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
@@ -24,7 +24,8 @@ fn with_file<T>(path: &str, bytes: &[u8], read: impl FnOnce(&Application) -> T) 
     let path = root.path().join(path);
     fs::create_dir_all(path.parent().unwrap()).and(fs::write(&path, bytes)).unwrap();
     let identity = Identity { uid: nix::unistd::geteuid().as_raw(), gid: 0 };
-    let invocation = Invocation::of_script(None, SystemTime::now());
+    // Well after the file was written, however coarse its time stamp.
+    let invocation = Invocation::of_script(None, SystemTime::now() + Duration::from_secs(3600));
     read(&Application::new(&invocation, Filesystem::at(root.path()).unwrap(), identity))
 }
 
@@ -64,7 +65,7 @@ fn read_script(bytes: &[u8]) -> bool {
                 scripts.resolve(&serde_json::from_value(place).unwrap(), &mut resolver, application).0
             },
         );
-        !frames[0].approximate
+        frames[0].line.is_some()
     })
 }
 
