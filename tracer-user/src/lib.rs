@@ -7,9 +7,13 @@ mod analysis;
 mod cli;
 #[cfg_attr(target_os = "macos", allow(dead_code, reason = "some of the vocabulary is Linux's alone"))]
 mod event;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+mod hostile;
 mod ledger;
 mod output;
 mod source;
 mod stack;
 
 pub use cli::main;
+#[cfg(all(target_os = "linux", fuzzing))]
+pub use hostile::fuzzing;

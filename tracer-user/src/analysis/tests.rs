@@ -365,3 +365,24 @@ fn what_grew_before_the_trace_is_a_leak_unless_it_is_little_and_long_over() {
         assert_eq!(story.at(1), expected);
     }
 }
+
+#[test]
+fn a_pool_that_loses_its_stacks_is_no_leak_but_a_leak_that_does_is_one() {
+    let alarms_with_leak_of = |leaked: usize| {
+        let mut story = Story::new();
+        let mut pool = story.open(1, 60);
+        story.tell(Fact::Gap(Gap::StacksDropped(1)));
+        story.wait(400);
+        story.rounds(8, |story, _| {
+            story.close(pool.drain(..6));
+            story.open(1, 1);
+            for _ in 0..5 + leaked {
+                story.next_fd += 1;
+                let description = Arc::new(Description { kind: Kind::Socket, ..Description::default() });
+                story.change(TableChange::Opened { fd: story.next_fd, description, copy_of: None, stack: None });
+            }
+        });
+        story.report().sites.iter().filter(|site| site.alarm && site.frame.is_none()).count()
+    };
+    assert_eq!([0, 20].map(alarms_with_leak_of), [0, 1]);
+}

@@ -6,7 +6,7 @@
 pub mod node;
 
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
+use aya_ebpf::maps::{Array, HashMap};
 use fdtrace_ebpf::settings::{RUNTIME_LIMIT, runtime};
 
 use crate::call::Call;
@@ -15,9 +15,16 @@ use crate::record::Record;
 #[map]
 static RUNTIMES: HashMap<u32, [u32; 2]> = HashMap::with_max_entries(RUNTIME_LIMIT, 0);
 
+/// Set with the first entry. An array is quicker to look into, which a trace of native programs gains by.
+#[map]
+static HAS_RUNTIMES: Array<u32> = Array::with_max_entries(1, 0);
+
 /// The runtime of a process, or 0, and the number that goes with it.
 #[inline(always)]
 pub fn of(pid: u32) -> [u32; 2] {
+    if HAS_RUNTIMES.get(0) == Some(&0) {
+        return [0; 2];
+    }
     // SAFETY: the value is copied at once, and any bits are valid.
     unsafe { RUNTIMES.get(pid) }.copied().unwrap_or_default()
 }

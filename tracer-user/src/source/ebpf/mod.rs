@@ -9,6 +9,8 @@ mod decode;
 mod descriptions;
 mod direct_reads;
 mod familiar;
+#[cfg(any(test, fuzzing))]
+pub mod harness;
 mod hooks;
 mod kernel_layout;
 mod preflight;

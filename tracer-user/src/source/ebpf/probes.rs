@@ -86,11 +86,12 @@ impl Probes {
         let outlets = Outlets { ring: take("EVENTS")?.try_into()?, counters: take("COUNTERS")?.try_into()?, logger };
         let traced = take("TRACED")?.try_into()?;
         let misses_uring = !has_uring && types.tracepoint_arguments("io_uring_create").is_some();
-        let runtime_settings = take("RUNTIMES")?.try_into()?;
+        let (runtime_settings, has_runtimes) = (take("RUNTIMES")?.try_into()?, take("HAS_RUNTIMES")?.try_into()?);
         let familiar = Familiar::new(take("SHAPES_BY_PLACE")?.try_into()?, take("KNOWN_STACKS")?.try_into()?);
         let ebpf = Arc::new(Mutex::new(ebpf));
         let hooks = Hooks::start(ebpf.clone(), options.async_stacks)?;
-        let stacks = Stacks::new(Runtimes::new(runtime_settings, hooks.clone()), familiar, options.async_stacks);
+        let stacks =
+            Stacks::new(Runtimes::new(runtime_settings, has_runtimes, hooks.clone()), familiar, options.async_stacks);
         Ok((Self { ebpf, hooks, traced, misses_uring }, outlets, stacks))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aya::maps::{HashMap, MapData};
+use aya::maps::{Array, HashMap, MapData};
 use fdtrace_ebpf::settings::runtime;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +16,7 @@ const MOST_HOLDS: usize = 16;
 
 pub struct Runtimes {
     settings: HashMap<MapData, Pid, [u32; 2]>,
+    has_any: Array<MapData, u32>,
     hooks: Hooks,
     by_process: FxHashMap<Pid, Runtime>,
     /// Those whose hooks lie in a module that is not mapped yet.
@@ -29,9 +30,9 @@ pub struct Runtimes {
 }
 
 impl Runtimes {
-    pub fn new(settings: HashMap<MapData, Pid, [u32; 2]>, hooks: Hooks) -> Self {
+    pub fn new(settings: HashMap<MapData, Pid, [u32; 2]>, has_any: Array<MapData, u32>, hooks: Hooks) -> Self {
         let (by_process, awaiting_hooks, plain_modules, holds, gaps) = Default::default();
-        Self { settings, hooks, by_process, awaiting_hooks, plain_modules, holds_memory: false, holds, gaps }
+        Self { settings, has_any, hooks, by_process, awaiting_hooks, plain_modules, holds_memory: false, holds, gaps }
     }
 
     pub fn get(&mut self, pid: Pid) -> Option<&mut Runtime> {
@@ -48,7 +49,7 @@ impl Runtimes {
                 RuntimeKind::Node => runtime::NODE,
             };
             // Without the entry, the decoder marks the frames that it cannot confirm.
-            let _ = self.settings.insert(pid, [kind, capture.parameter], 0);
+            let _ = self.settings.insert(pid, [kind, capture.parameter], 0).and_then(|()| self.has_any.set(0, 1, 0));
             self.by_process.insert(pid, runtime);
             self.awaiting_hooks.insert(pid);
             if self.holds_memory && self.holds.len() < MOST_HOLDS {

@@ -20,6 +20,7 @@ use crate::event::{
 };
 use crate::source::System;
 use crate::source::linux::{names, sockets};
+use crate::source::system::Life;
 use crate::stack::Identity;
 
 pub struct Translator {
@@ -38,11 +39,13 @@ struct Followed {
     table: TableId,
     /// Its children by the pids that it knows them by, where it is in another pid namespace.
     children_inside: FxHashMap<Pid, Pid>,
+    /// It was found to have exited after a loss. Its last records may still be in the ring.
+    is_gone: bool,
 }
 
 impl Followed {
     fn new(table: TableId) -> Self {
-        Self { table, children_inside: FxHashMap::default() }
+        Self { table, children_inside: FxHashMap::default(), is_gone: false }
     }
 }
 
@@ -58,9 +61,19 @@ impl Translator {
         self.stacks.read_process(pid);
     }
 
-    /// A lost record may have been an exec or a `dlopen`.
+    /// A lost record may have been an exec, a `dlopen` or an exit.
     pub fn recover_from_loss(&mut self) {
-        self.processes.keys().for_each(|&pid| self.stacks.read_process(pid));
+        for (&pid, process) in &mut self.processes {
+            process.is_gone |= self.system.status(pid).is_none_or(|status| matches!(status.life, Life::Zombie(_)));
+            if !process.is_gone {
+                self.stacks.read_process(pid);
+            }
+        }
+    }
+
+    /// For when the ring has been emptied since `recover_from_loss`.
+    pub fn forget_the_gone(&mut self) {
+        self.processes.extract_if(|_, process| process.is_gone).for_each(|(pid, _)| self.stacks.exited(pid));
     }
 
     pub fn take_items(&mut self) -> Vec<Item> {
@@ -253,12 +266,17 @@ impl Translator {
         self.emit_found(fork.child, unread_process(Some(fork.parent), Relation::Target, table));
     }
 
-    /// The record of its fork was lost. The next listing fills its table.
+    /// The record of its fork was lost. Its table starts as its parent's, and the next listing puts it right.
     fn adopt(&mut self, pid: Pid, address: u64) {
         let table = self.tables.create(address);
         self.follow(pid, table);
         let found = self.system.status(pid).map(|it| self.system.found(pid, &it, Relation::Descendant, Some(table)));
-        self.emit_found(pid, found.unwrap_or_else(|| unread_process(None, Relation::Descendant, table)));
+        let found = found.unwrap_or_else(|| unread_process(None, Relation::Descendant, table));
+        if let Some(from) = found.parent.and_then(|parent| Some(self.processes.get(&parent)?.table)) {
+            self.emit(Fact::Table(table, TableChange::Inherited { from }));
+        }
+        // It may be a zombie by now, but it was running when it made the record in hand.
+        self.emit_found(pid, FoundProcess { is_zombie: false, ..found });
     }
 
     fn emit_found(&mut self, pid: Pid, found: FoundProcess) {

@@ -1,5 +1,7 @@
 //! Gives a JavaScript frame its original file and line, and its package, however it was taken.
 
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub mod harness;
 mod on_disk;
 mod packages;
 mod source_map;
@@ -54,7 +56,8 @@ pub struct ScriptFile {
 
 impl Application {
     pub fn new(invocation: &Invocation, filesystem: Filesystem, identity: Identity) -> Self {
-        let package = packages::application_package(invocation, &filesystem);
+        let package = identity.with_its_access(|| Ok(packages::application_package(invocation, &filesystem)));
+        let package = package.unwrap_or_default();
         Self { filesystem, identity, started: invocation.started, package }
     }
 

@@ -2,9 +2,12 @@
 
 pub mod bytes;
 pub mod dwarf;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub mod harness;
 mod mach_o;
 mod perf_map;
 mod raw_stacks;
 pub mod runtime_code;
+mod shallow;
 
 pub use raw_stacks::{ImageCache, ProcessCode, Region};
