@@ -148,6 +148,17 @@ fn source_is_shown_only_if_the_targets_user_may_read_it() {
 }
 
 #[test]
+fn source_is_not_read_as_root_for_a_target_that_has_given_that_up() {
+    let program = Program::unbuilt("steps_down.c");
+    program.shell(
+        "cp \"$SOURCE\" \"$(dirname \"$SOURCE\")/rounds.h\" .; cc -O2 -g -o program steps_down.c; chmod 600 *.c",
+    );
+    let (_target, report) = trace(&program, 1);
+    assert_has(text(&report.site("as root")["source"]["text"]), &["/dev/null"]);
+    assert_eq!(report.site("as nobody")["source"], json!(null));
+}
+
+#[test]
 fn source_that_was_edited_after_the_build_is_marked() {
     let program = Program::unbuilt("drip.c");
     program.shell(

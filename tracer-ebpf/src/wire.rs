@@ -43,7 +43,7 @@ pub enum Kind {
     TableDropped,
     /// `Fork`.
     Forked,
-    /// `Exec`, then the NUL-separated arguments.
+    /// `User`, then the NUL-separated arguments.
     Executed,
     /// `Exit`.
     Exited,
@@ -107,7 +107,12 @@ records! {
         /// The link register of arm64, or 0.
         lr: u64,
     }
-    StackPiece[64] {
+    /// The effective ids.
+    User[8] {
+        uid: u32,
+        gid: u32,
+    }
+    StackPiece[72] {
         /// 0 starts a new stack.
         index: u64,
         address: u64,
@@ -115,6 +120,7 @@ records! {
         place: u64,
         seed: u64,
         registers: Registers,
+        user: User,
     }
     Piece[8] {
         /// 0 starts a new list.
@@ -171,10 +177,6 @@ records! {
         child: u32,
         /// Not the caller under `CLONE_PARENT`.
         parent: u32,
-    }
-    Exec[8] {
-        uid: u32,
-        gid: u32,
     }
     Exit[16] {
         descriptor_limit: u64,

@@ -2,7 +2,7 @@
 
 use fdtrace_ebpf::layout::Field;
 use fdtrace_ebpf::settings::{Counter, Role, standing};
-use fdtrace_ebpf::wire::{Exec, Exit, Fork, Kind, Reap, Signal, flag};
+use fdtrace_ebpf::wire::{Exit, Fork, Kind, Reap, Signal, flag};
 
 use crate::call::Call;
 use crate::kernel::{member, read, read_user};
@@ -62,9 +62,7 @@ pub fn executed() -> Option<u32> {
     table::send_if_unshared(record);
     table::send_open_bits(record, record.header.table);
 
-    let credentials: u64 = member(task.0, Field::TaskCredentials);
-    *record.body() =
-        Exec { uid: member(credentials, Field::CredentialsUid), gid: member(credentials, Field::CredentialsGid) };
+    *record.body() = task.user();
     let arguments: u64 = member(memory, Field::MmArgumentsStart);
     record.append_user(arguments, (member::<u64>(memory, Field::MmArgumentsEnd) - arguments).min(ARGUMENT_BYTES));
     record.send(Kind::Executed);

@@ -49,7 +49,7 @@ fn copy(record: &mut Record, limit: u64) {
         return count(Counter::StacksDropped);
     }
     let (place, seed) = (record.loops.place, record.loops.seed);
-    *record.body() = StackPiece { index: 0, address: 0, place, seed, registers };
+    *record.body() = StackPiece { index: 0, address: 0, place, seed, registers, user: Task::current().user() };
     record.loops.end = registers.sp + used_bytes(registers.sp).min(limit);
     record.loops.pieces_sent = 0;
     runtime::begin_stack(record);

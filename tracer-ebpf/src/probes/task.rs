@@ -4,6 +4,7 @@ use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_get_current_task_btf};
 use fdtrace_ebpf::layout::Field;
 use fdtrace_ebpf::settings::INITIAL_PID_NAMESPACE;
+use fdtrace_ebpf::wire::User;
 
 use crate::kernel::{is_arm64, member, offset, read};
 use crate::maps::{SETTINGS, opaque};
@@ -80,6 +81,12 @@ impl Task {
     #[inline(always)]
     pub fn memory(self) -> u64 {
         member(self.0, Field::TaskMm)
+    }
+
+    #[inline(always)]
+    pub fn user(self) -> User {
+        let credentials: u64 = member(self.0, Field::TaskCredentials);
+        User { uid: member(credentials, Field::CredentialsUid), gid: member(credentials, Field::CredentialsGid) }
     }
 
     #[inline(always)]

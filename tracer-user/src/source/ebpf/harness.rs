@@ -38,7 +38,7 @@ fn samples() -> Vec<Vec<u8>> {
         record(Kind::Connected, file(0x534F_434B, libc::S_IFSOCK), b"\x01\0/run/a\0"),
         record(Kind::Connected, file(0x534F_434B, libc::S_IFSOCK), &[&[10, 0, 0, 80][..], &[1; 24]].concat()),
         record(Kind::OpenBitsPiece, wire::Piece { index: 0 }, &[7, 0, 1]),
-        record(Kind::Executed, wire::Exec { uid: 0, gid: 0 }, b"node\0a b\0"),
+        record(Kind::Executed, wire::User { uid: 0, gid: 0 }, b"node\0a b\0"),
         record(Kind::Exited, wire::Exit { descriptor_limit: 9, status: 9, reaps_itself: 0 }, b""),
     ];
     vec![records.concat()]
@@ -63,7 +63,7 @@ fn read_record(bytes: &[u8], captures: &mut Captures) -> Option<()> {
         Kind::OpenBitsPiece => {
             record.body().map(|(wire::Piece { index }, tail)| captures.add_list_piece(tid, index, tail))
         }
-        Kind::Executed => record.body().map(|(wire::Exec { .. }, arguments)| {
+        Kind::Executed => record.body().map(|(wire::User { .. }, arguments)| {
             let list = captures.take_list(tid).unwrap_or_default();
             assert!(decode::open_descriptors(&list).is_sorted() && decode::watch_numbers(&list).len() <= list.len());
             Text::from_arguments(arguments).program();

@@ -70,6 +70,19 @@ impl Stacks {
         self.processes.insert(pid, Code::new(AddressSpace::new(identity), pid));
     }
 
+    /// A server that has given up root must not have fdtrace read for it as root.
+    pub fn note_user(&mut self, pid: Pid, identity: Identity) {
+        let Some(code) = self.processes.get_mut(&pid).filter(|it| it.space.identity.uid == 0 && identity.uid != 0)
+        else {
+            return;
+        };
+        code.space.identity = identity;
+        if self.runtimes.get(pid).is_some() {
+            self.runtimes.forget(pid);
+            self.runtimes.inspect(pid, &code.space);
+        }
+    }
+
     pub fn exited(&mut self, pid: Pid) {
         self.runtimes.forget(pid);
         self.processes.remove(&pid);

@@ -93,6 +93,10 @@ impl Translator {
         let record = Record::parse(bytes)?;
         let wire::Header { pid, tid, .. } = record.header;
         self.at = self.stamps.time_of(record.header.time);
+        if record.kind == Kind::StackPiece {
+            let (wire::StackPiece { user: wire::User { uid, gid }, .. }, _) = record.body()?;
+            self.stacks.note_user(pid, Identity { uid, gid });
+        }
         let captures = &mut self.stacks.captures;
         match record.kind {
             Kind::RuntimeNotes => record.body().map(|(notes, tail)| captures.add_notes(tid, &notes, tail)),
@@ -284,7 +288,7 @@ impl Translator {
     }
 
     fn executed(&mut self, record: &Record<'_>, table: TableId) -> Option<()> {
-        let (wire::Exec { uid, gid }, arguments) = record.body()?;
+        let (wire::User { uid, gid }, arguments) = record.body()?;
         self.processes.get_mut(&record.header.pid)?.table = table;
         self.stacks.executed(record.header.pid, Identity { uid, gid });
         self.narrow(record, table);
