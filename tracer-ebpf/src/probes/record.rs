@@ -8,10 +8,10 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use bytemuck::Pod;
-use fdtrace_ebpf::familiar::LONGEST_SPAN;
 use fdtrace_ebpf::settings::{ATTENTION, Counter};
 use fdtrace_ebpf::wire::{Header, Kind, flag};
 
+use crate::kernel::{read, reads_directly};
 use crate::maps::{EVENTS, count, opaque};
 use crate::runtime;
 use crate::task::Task;
@@ -126,17 +126,12 @@ impl Record {
     #[inline(always)]
     pub fn word_at(&self, offset: u16) -> u64 {
         // SAFETY: the word is aligned, and lies in the payload.
-        unsafe { *self.payload.as_ptr().add(usize::from(offset) & (LONGEST_SPAN as usize - 8)).cast() }
+        unsafe { *self.payload.as_ptr().add(usize::from(offset) & (PIECE as usize - 8)).cast() }
     }
 
-    /// Fills the payload from its start, for `word_at`.
     #[inline(always)]
-    pub fn load_user(&mut self, address: u64, size: u64) -> bool {
-        const { assert!(LONGEST_SPAN <= 2 * PIECE) };
-        let size = opaque(&size);
-        // SAFETY: the payload has room for `size` bytes.
-        size <= LONGEST_SPAN
-            && unsafe { bpf_probe_read_user(self.payload.as_mut_ptr().cast(), size as u32, address as _) } == 0
+    pub fn clear(&mut self) {
+        self.length = 0;
     }
 
     /// Starts a payload. The caller sets every member of the body.
@@ -187,7 +182,18 @@ impl Record {
 
     /// Appends a file name with its NUL.
     #[inline(always)]
-    pub fn append_kernel_name(&mut self, address: u64) -> bool {
+    pub fn append_kernel_name(&mut self, address: u64, length: u32) -> bool {
+        const SHORT: u64 = 32;
+        if reads_directly() && u64::from(length) < SHORT {
+            let copied = self.fill(SHORT, |to, _| {
+                for offset in [0, 8, 16, 24] {
+                    // SAFETY: `fill` passes room for `SHORT` bytes. The kernel allows the stores to be unaligned.
+                    unsafe { to.add(offset).cast::<u64>().write_volatile(read(address + offset as u64)) };
+                }
+                0
+            });
+            return self.grow(copied, u64::from(length) + 1);
+        }
         // SAFETY: `fill` passes room inside the payload.
         let copied = self.fill(256, |to, size| unsafe { bpf_probe_read_kernel_str(to.cast(), size, address as _) });
         self.grow(copied, copied as u64)
