@@ -114,7 +114,8 @@ pub fn hoards(rig: &Rig) -> Result<()> {
         let mut load = rig.load(&[])?;
         let fdtrace = rig.fdtrace(&load, "ebpf")?;
         let figures = load.ask("hoard", count).and_then(|_| fdtrace.stop())?;
-        ensure!(rig.report()?["sites"][0]["open"] == count, "fdtrace has missed descriptors");
+        let report = rig.report()?;
+        ensure!(report["sites"][0]["open"] == count, "fdtrace has missed descriptors: {}", report["warnings"]);
         Ok(figures)
     };
     let ((few_seconds, few_memory), (seconds, memory)) = (measure(100_000)?, measure(1_000_000)?);

@@ -1,5 +1,7 @@
 //! Looks up, in the running kernel's BTF, what the probes need to know about its structs.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use btf_rs::{Backend, Btf, Struct, Type};
 use fdtrace_ebpf::layout::{ABSENT, Field, Layout};
@@ -17,9 +19,11 @@ impl KernelTypes {
 
     pub fn layout(&self) -> Result<Layout> {
         let mut layout = [ABSENT; Field::ALL.len()];
+        // Each search for a name reads all the types.
+        let mut named = BTreeMap::new();
         for &field in Field::ALL {
             layout[field as usize] =
-                self.offset(field.path()).or(field.is_optional().then_some(ABSENT)).with_context(|| {
+                self.offset(field.path(), &mut named).or(field.is_optional().then_some(ABSENT)).with_context(|| {
                     format!("this kernel has no `{}`, which the probes read: try a newer fdtrace", field.path())
                 })?;
         }
@@ -41,13 +45,14 @@ impl KernelTypes {
         })
     }
 
-    fn offset(&self, path: &str) -> Option<u32> {
+    fn offset<'a>(&self, path: &'a str, named: &mut BTreeMap<&'a str, Vec<Type>>) -> Option<u32> {
         let (path, within_array) = split_index(path);
         let (name, members) = path.split_once('.')?;
         let members: Vec<&str> = members.split('.').collect();
         // Unrelated parts of the kernel can use one name for different structs.
-        self.0.resolve_types_by_name(name).ok()?.into_iter().find_map(|named| match named {
-            Type::Struct(outer) => Some(self.offset_within(&outer, &members)? + within_array),
+        let types = named.entry(name).or_insert_with(|| self.0.resolve_types_by_name(name).unwrap_or_default());
+        types.iter().find_map(|named| match named {
+            Type::Struct(outer) => Some(self.offset_within(outer, &members)? + within_array),
             _ => None,
         })
     }

@@ -16,6 +16,7 @@ mod kernel_layout;
 mod preflight;
 mod probes;
 mod reader;
+mod ring;
 mod runtimes;
 mod stacks;
 mod stamps;

@@ -5,8 +5,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow};
-use aya::maps::{HashMap, MapData, MapError, PerCpuArray, RingBuf};
+use anyhow::{Context, Result, anyhow, bail};
+use aya::maps::{HashMap, Map, MapData, MapError, PerCpuArray};
 use aya::programs::{BtfTracePoint, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -15,6 +15,7 @@ use fdtrace_ebpf::settings::Settings;
 use super::familiar::Familiar;
 use super::hooks::Hooks;
 use super::kernel_layout::KernelTypes;
+use super::ring::Ring;
 use super::runtimes::Runtimes;
 use super::stacks::Stacks;
 use super::{Options, direct_reads, preflight, syscalls};
@@ -34,7 +35,7 @@ pub struct Probes {
 
 /// What the probes write to.
 pub struct Outlets {
-    pub ring: RingBuf<MapData>,
+    pub ring: Ring,
     pub counters: PerCpuArray<MapData, u64>,
     pub logger: EbpfLogger<&'static dyn log::Log>,
 }
@@ -83,7 +84,8 @@ impl Probes {
         }
         let logger = EbpfLogger::init(&mut ebpf)?;
         let mut take = |name: &str| ebpf.take_map(name).with_context(|| format!("the object has no map {name}"));
-        let outlets = Outlets { ring: take("EVENTS")?.try_into()?, counters: take("COUNTERS")?.try_into()?, logger };
+        let Map::RingBuf(ring) = take("EVENTS")? else { bail!("the object has no ring") };
+        let outlets = Outlets { ring: Ring::new(ring, ring_bytes)?, counters: take("COUNTERS")?.try_into()?, logger };
         let traced = take("TRACED")?.try_into()?;
         let misses_uring = !has_uring && types.tracepoint_arguments("io_uring_create").is_some();
         let (runtime_settings, has_runtimes) = (take("RUNTIMES")?.try_into()?, take("HAS_RUNTIMES")?.try_into()?);

@@ -1,6 +1,5 @@
 //! The thread that empties the ring.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
@@ -91,13 +90,11 @@ impl Pump {
 
     /// Returns whether the ring is empty.
     fn read_some(&mut self) -> bool {
-        for _ in 0..RECORDS_PER_BATCH {
-            let Some(record) = self.outlets.ring.next() else { return true };
-            if self.translator.translate(&record).is_none() {
+        self.outlets.ring.read(RECORDS_PER_BATCH, |record| {
+            if self.translator.translate(record).is_none() {
                 self.translator.emit(Fact::Gap(Gap::EventsLost(1)));
             }
-        }
-        false
+        })
     }
 
     fn report_counters(&mut self) {

@@ -20,8 +20,11 @@ use crate::event::{
 };
 use crate::source::System;
 use crate::source::linux::{names, sockets};
-use crate::source::system::Life;
+use crate::source::system::{Life, Status};
 use crate::stack::Identity;
+
+/// Of the start that the system gives for a process.
+const START_PRECISION: Time = Time::from_millis(20);
 
 pub struct Translator {
     pub tables: TableIds,
@@ -36,6 +39,7 @@ pub struct Translator {
 }
 
 struct Followed {
+    followed_since: SystemTime,
     table: TableId,
     /// Its children by the pids that it knows them by, where it is in another pid namespace.
     children_inside: FxHashMap<Pid, Pid>,
@@ -45,7 +49,7 @@ struct Followed {
 
 impl Followed {
     fn new(table: TableId) -> Self {
-        Self { table, children_inside: FxHashMap::default(), is_gone: false }
+        Self { followed_since: SystemTime::now(), table, children_inside: FxHashMap::default(), is_gone: false }
     }
 }
 
@@ -64,7 +68,10 @@ impl Translator {
     /// A lost record may have been an exec, a `dlopen` or an exit.
     pub fn recover_from_loss(&mut self) {
         for (&pid, process) in &mut self.processes {
-            process.is_gone |= self.system.status(pid).is_none_or(|status| matches!(status.life, Life::Zombie(_)));
+            // A process that is younger than the one that was followed has only got its pid.
+            let is_other = |status: &Status| status.started > process.followed_since + START_PRECISION;
+            process.is_gone |=
+                self.system.status(pid).is_none_or(|it| matches!(it.life, Life::Zombie(_)) || is_other(&it));
             if !process.is_gone {
                 self.stacks.read_process(pid);
             }
