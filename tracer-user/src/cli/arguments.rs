@@ -54,10 +54,9 @@ pub struct Arguments {
     /// How to trace
     #[arg(long, value_enum, default_value_t = Choice::Auto)]
     pub backend: Choice,
-    /// eBPF's buffer for events, in KiB; raise it if the report says that events were lost [default: 32768 for Node
-    /// or a launch, else 16384]
-    #[arg(long, value_name = "KIB", value_parser = value_parser!(u32).range(16..=1 << 20))]
-    ring_size: Option<u32>,
+    /// eBPF's buffer for events, in KiB; raise it if the report says that events were lost
+    #[arg(long, value_name = "KIB", default_value_t = 32 * 1024, value_parser = value_parser!(u32).range(16..=1 << 20))]
+    ring_size: u32,
     /// Log what fdtrace and its probes do
     #[arg(short, long)]
     pub verbose: bool,
@@ -126,8 +125,8 @@ impl Arguments {
         Self::command().error(ErrorKind::ArgumentConflict, mistake).exit()
     }
 
-    pub fn ring_bytes(&self) -> Option<u32> {
-        self.ring_size.map(|size| size.next_power_of_two() * 1024)
+    pub fn ring_bytes(&self) -> u32 {
+        self.ring_size.next_power_of_two() * 1024
     }
 }
 

@@ -14,7 +14,7 @@ use crate::event::Pid;
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only eBPF has a use for most"))]
 pub struct Options {
     /// A power of two.
-    pub ring_bytes: Option<u32>,
+    pub ring_bytes: u32,
     pub async_stacks: bool,
     pub verbose: bool,
     /// What a launched command preloads, unless eBPF is in use.

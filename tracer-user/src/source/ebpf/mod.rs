@@ -31,7 +31,6 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Result, bail};
 use fdtrace_ebpf::settings::standing;
 
-use super::census::Census;
 use super::clock::Clock;
 use super::linux::process;
 use super::observer::Observer;
@@ -64,11 +63,7 @@ impl EbpfSource {
     }
 
     pub fn attach(system: Arc<dyn System>, targets: &[Pid], options: &Options) -> Result<Self> {
-        // Node's stacks are ten times the size of a native program's.
-        let may_be_node =
-            targets.is_empty() || Census::take(&*system).family(targets).iter().any(|&it| system.runs_node(it));
-        let ring_bytes = options.ring_bytes.unwrap_or(if may_be_node { 32 << 20 } else { 16 << 20 });
-        let (mut probes, outlets, mut stacks) = Probes::load(ring_bytes, options)?;
+        let (mut probes, outlets, mut stacks) = Probes::load(options)?;
         stacks.runtimes.holds_memory = targets.is_empty();
 
         let (began, async_stacks) = (SystemTime::now(), options.async_stacks);

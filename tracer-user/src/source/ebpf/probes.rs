@@ -41,12 +41,12 @@ pub struct Outlets {
 }
 
 impl Probes {
-    pub fn load(ring_bytes: u32, options: &Options) -> Result<(Self, Outlets, Stacks)> {
+    pub fn load(options: &Options) -> Result<(Self, Outlets, Stacks)> {
         let types = KernelTypes::read()?;
         let layout = types.layout()?;
         let cast =
             preflight::is_at_least(direct_reads::OLDEST_KERNEL).then(|| types.function_id(direct_reads::FUNCTION));
-        let load = |cast| Self::load_for(&types, &layout, cast, ring_bytes, options);
+        let load = |cast| Self::load_for(&types, &layout, cast, options);
         let direct = cast.flatten().map(|cast| load(Some(cast)).inspect_err(|error| log::debug!("{error:#}")));
         direct.and_then(Result::ok).map_or_else(|| load(None), Ok).map_err(|error| explain(&error))
     }
@@ -55,11 +55,10 @@ impl Probes {
         types: &KernelTypes,
         layout: &[u32],
         cast: Option<u32>,
-        ring_bytes: u32,
         options: &Options,
     ) -> Result<(Self, Outlets, Stacks)> {
         let settings = Settings {
-            ring_bytes_for_stacks: u64::from(ring_bytes) / 4 * 3,
+            ring_bytes_for_stacks: u64::from(options.ring_bytes) / 4 * 3,
             pid_namespace: fs::metadata("/proc/self/ns/pid")?.ino() as u32,
             page_size: procfs::page_size() as u32,
             completion_passes_cqe: (types.tracepoint_arguments("io_uring_complete") == Some(3)).into(),
@@ -71,7 +70,7 @@ impl Probes {
             .override_global("ROLES", &syscalls::roles()[..], true)
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
             .override_global(aya_log::LEVEL, &log_level, true)
-            .map_max_entries("EVENTS", ring_bytes)
+            .map_max_entries("EVENTS", options.ring_bytes)
             .load(bytemuck::cast_slice(&direct_reads::object(cast)))?;
 
         let uring = uring_tracepoints(types);
@@ -85,7 +84,8 @@ impl Probes {
         let logger = EbpfLogger::init(&mut ebpf)?;
         let mut take = |name: &str| ebpf.take_map(name).with_context(|| format!("the object has no map {name}"));
         let Map::RingBuf(ring) = take("EVENTS")? else { bail!("the object has no ring") };
-        let outlets = Outlets { ring: Ring::new(ring, ring_bytes)?, counters: take("COUNTERS")?.try_into()?, logger };
+        let outlets =
+            Outlets { ring: Ring::new(ring, options.ring_bytes)?, counters: take("COUNTERS")?.try_into()?, logger };
         let traced = take("TRACED")?.try_into()?;
         let misses_uring = !has_uring && types.tracepoint_arguments("io_uring_create").is_some();
         let (runtime_settings, has_runtimes) = (take("RUNTIMES")?.try_into()?, take("HAS_RUNTIMES")?.try_into()?);

@@ -11,6 +11,8 @@ use aya::maps::MapData;
 use memmap2::{MmapOptions, MmapRaw};
 
 const HEADER_BYTES: u64 = 8;
+/// Four times what the probes can build.
+const LONGEST_RECORD: usize = 64 << 10;
 const BUSY: u32 = 1 << 31;
 const DISCARDED: u32 = 1 << 30;
 
@@ -18,7 +20,8 @@ pub struct Ring {
     map: MapData,
     /// A page that starts with the consumer's position.
     consumer: MmapRaw,
-    /// A page that starts with the producer's position, and then the data twice over, so that no record wraps.
+    /// A page that starts with the producer's position, the data, and its start again, so that no record wraps.
+    /// The kernel offers all of it again, but that would count twice in fdtrace's resident size.
     producer: MmapRaw,
     page: usize,
     size: u64,
@@ -31,7 +34,8 @@ impl Ring {
         // The loader rounds a ring up to whole pages.
         let size = (size as usize).max(page);
         let consumer = MmapOptions::new().len(page).map_raw(fd)?;
-        let producer = MmapOptions::new().offset(page as u64).len(page + 2 * size).map_raw_read_only(fd)?;
+        let producer =
+            MmapOptions::new().offset(page as u64).len(page + size + size.min(LONGEST_RECORD)).map_raw_read_only(fd)?;
         Ok(Self { map, consumer, producer, page, size: size as u64 })
     }
 
@@ -54,8 +58,8 @@ impl Ring {
                 break;
             }
             let length = u64::from(header & !DISCARDED);
-            if header & DISCARDED == 0 {
-                // SAFETY: a record is shorter than the ring, and is not overwritten until it has been consumed.
+            if header & DISCARDED == 0 && length + HEADER_BYTES <= LONGEST_RECORD as u64 {
+                // SAFETY: the record lies within the mapping, and is not overwritten until it has been consumed.
                 visit(unsafe { std::slice::from_raw_parts(start.add(HEADER_BYTES as usize), length as usize) });
             }
             (position, left) = (position + (HEADER_BYTES + length).next_multiple_of(8), left - 1);

@@ -111,7 +111,7 @@ impl Transcript {
         let script = format!(r#"echo $$ "$@" > started; cp "$2" script; cat errors >&2; cat output; {ending}"#);
         dtrace.args(["-c", &script, "dtrace"]).current_dir(self.image.path(""));
         let hook = HookFile::in_directory(&self.image.path(""), Identity::default());
-        let options = Options { ring_bytes: None, async_stacks: false, verbose: false, hook };
+        let options = Options { ring_bytes: 0, async_stacks: false, verbose: false, hook };
         DtraceSource::attach(self.system.clone(), &[TARGET], &options, dtrace, false)
     }
 
