@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
 /// Long enough that each round is a burst of its own.
@@ -49,7 +48,9 @@ impl Target {
     }
 
     /// Leaves it a zombie, so that its pid stays its own.
+    #[cfg(target_os = "linux")]
     pub fn kill(&mut self) {
+        use nix::sys::wait::{Id, WaitPidFlag, waitid};
         self.child.kill().unwrap();
         let pid = Pid::from_raw(self.child.id() as i32);
         waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).unwrap();
