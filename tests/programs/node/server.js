@@ -13,7 +13,11 @@ app.get('/leak', (_, response) => response.json(fs.fstatSync(fs.openSync(__filen
 
 const server = app.listen(0, '127.0.0.1', () => {
   const url = (route) => `http://127.0.0.1:${server.address().port}/${route}`;
-  const load = (route) => promisify(execFile)('wrk', ['-t1', '-c16', '-d3s', url(route)]);
+  const wrk = (route) => promisify(execFile)('wrk', ['-t1', '-c16', '-d3s', url(route)]);
+  // A busy machine needs more than one turn for enough requests.
+  const load = async (route) => {
+    for (let requests = 0; requests < 1000; ) requests += Number(/(\d+) requests in/.exec((await wrk(route)).stdout)[1]);
+  };
   // One request after another, so that they are spread out in time however late the server answers.
   const leak = async () => {
     for (let i = 0; i < 40; i++) await fetch(url('leak')).then((response) => response.text()), await sleep(100);
