@@ -14,12 +14,14 @@ pub const PACKAGES: &[&str] =
 
 /// The tests of the Mach-O reader build their own images.
 const MACH_O_PACKAGES: &[&str] = &["clang-22", "lld-22", "llvm-22"];
+/// What shows or reads fdtrace's outputs. Go has `pprof`.
+const VIEWER_PACKAGES: &[&str] = &["chromium", "golang-go", "man-db", "tmux"];
 const MACOS: &str = "aarch64-apple-darwin";
 
 pub fn test(all_nodes: bool, arguments: &[OsString]) -> Result<()> {
     let is_linux = cfg!(target_os = "linux");
     if is_linux {
-        tools::install_packages(&[PACKAGES, MACH_O_PACKAGES].concat())?;
+        tools::install_packages(&[PACKAGES, MACH_O_PACKAGES, VIEWER_PACKAGES].concat())?;
     }
     let mut command = cargo();
     command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(all_nodes)?);

@@ -1,13 +1,14 @@
 //! Resolved stacks.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StackId(pub u64);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Frame>,
@@ -21,7 +22,8 @@ pub struct Stack {
     pub cleanup: Option<Cleanup>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cleanup {
     /// The garbage collector found an object that nobody had closed.
     Collector,
@@ -29,7 +31,8 @@ pub enum Cleanup {
     Shutdown,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Frame {
     pub function: Option<Text>,
     pub file: Option<Text>,
@@ -46,17 +49,17 @@ pub struct Frame {
     /// The dependency that it lies in.
     pub package: Option<Package>,
     /// Tells the anonymous functions of a script apart.
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub function_start: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Package {
     pub name: Text,
     pub version: Option<Text>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Language {
     C,
@@ -65,12 +68,14 @@ pub enum Language {
     Rust,
     Go,
     JavaScript,
+    Python,
     /// Machine code from any other language, or from one that is not known.
     #[default]
+    #[serde(other)]
     Native,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Excerpt {
     pub text: Text,
     /// The file has changed since the program was built, so its lines may have moved.
@@ -79,7 +84,7 @@ pub struct Excerpt {
 
 impl Frame {
     pub fn is_script(&self) -> bool {
-        self.language == Language::JavaScript
+        matches!(self.language, Language::JavaScript | Language::Python)
     }
 
     /// A script's frame that was gone before it could be read.

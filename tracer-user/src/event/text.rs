@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 /// A string that is cheap to copy. It may hold control characters: each output escapes its own.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Text(Arc<str>);
 
 impl Text {
