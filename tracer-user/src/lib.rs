@@ -1,7 +1,7 @@
 //! The `fdtrace` program. Its stable interfaces are the command line and the JSON report.
 //!
 //! Data flows one way, and each stage imports only earlier ones:
-//! `event` -> `stack` -> `source` -> `ledger` -> `analysis` -> `output` -> `cli`.
+//! `event` -> `stack` -> `source` -> `ledger` -> `recording` -> `analysis` -> `output` -> `cli`.
 
 mod analysis;
 mod cli;
@@ -11,6 +11,7 @@ mod event;
 mod hostile;
 mod ledger;
 mod output;
+mod recording;
 mod source;
 mod stack;
 

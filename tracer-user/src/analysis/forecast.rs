@@ -12,7 +12,7 @@ pub fn make(ledger: &Ledger, sites: &[Site]) -> Vec<Forecast> {
     for site in sites.iter().filter(|site| site.alarm) {
         let (Some(holder), Some(growth)) = (&site.holder, site.growth) else { continue };
         let limits: &[LimitOf] = match site.resource {
-            Resource::Descriptor if site.holdings.kinds.contains_key(Kind::Inotify.name()) => {
+            Resource::Descriptor if site.holdings.kinds.contains_key(&Kind::Inotify) => {
                 &[LimitOf::Descriptors, LimitOf::InotifyInstances]
             }
             Resource::Descriptor => &[LimitOf::Descriptors, LimitOf::SpawnCeiling],

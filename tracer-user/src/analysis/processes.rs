@@ -24,7 +24,7 @@ fn describe(ledger: &Ledger, process: &Process, ids: &[Text]) -> report::Process
     };
     let descriptors = table.into_iter().flat_map(|table| &table.entries).map(|(&fd, entry)| Descriptor {
         fd,
-        kind: entry.description.kind.name(),
+        kind: entry.description.kind,
         target: entry.description.target(),
         site: entry.origin.site().map(|site| ids[site.0].clone()),
         frame: match entry.origin {

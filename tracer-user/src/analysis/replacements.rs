@@ -10,13 +10,13 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::bursts::PAUSE;
 use super::trees::Group;
-use crate::event::{Pid, Time};
+use crate::event::{Kind, Pid, Time};
 use crate::ledger::{Ledger, Member, Site, Subject};
 
 /// Takes the replacements out of each site's `shares`, and returns how many each had.
 /// A share has one holder, and its oldest member first.
 pub fn remove(ledger: &Ledger, groups: &[Group<'_>], shares: &mut [Vec<&Member>]) -> Vec<usize> {
-    let mut rivals: BTreeMap<(Pid, &str), Vec<usize>> = BTreeMap::new();
+    let mut rivals: BTreeMap<(Pid, Kind), Vec<usize>> = BTreeMap::new();
     for (site, share) in shares.iter().enumerate() {
         if let Some(member) = share.last() {
             rivals.entry((member.holder, member.subject.kind())).or_default().push(site);
@@ -57,14 +57,14 @@ fn has_stack(ledger: &Ledger, site: &Site) -> bool {
 }
 
 /// How far the sites of this kind that have a stack are below their peaks.
-fn shortfall(ledger: &Ledger, kind: &str) -> usize {
+fn shortfall(ledger: &Ledger, kind: Kind) -> usize {
     let is_of_kind = |site: &&Site| site.last_subject.as_ref().is_some_and(|subject| subject.kind() == kind);
     let sites = ledger.sites.all().iter().filter(is_of_kind).filter(|site| has_stack(ledger, site));
     sites.map(|site| site.history.peak - site.history.floor.len()).sum()
 }
 
 /// Sorted.
-fn releases(ledger: &Ledger, holder: Pid, kind: &str, has_successor: impl Fn(&Subject) -> bool) -> VecDeque<Time> {
+fn releases(ledger: &Ledger, holder: Pid, kind: Kind, has_successor: impl Fn(&Subject) -> bool) -> VecDeque<Time> {
     let older = ledger.releases_of_older(holder).filter(|release| release.0 == kind).map(|release| release.1);
     let draining = ledger
         .sites

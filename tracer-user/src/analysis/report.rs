@@ -1,21 +1,28 @@
 //! The report, in the shape of its JSON. Fields and words are only ever added: see docs/json.md.
+//!
+//! Saved reports are read back, so a new field needs `#[serde(default)]`.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::event::{Ending, Excerpt, Fd, Frame, Inference, Package, Pid, Resource, TcpState, Text};
+use crate::event::{Ending, Excerpt, Fd, Frame, Inference, Kind, Package, Pid, Resource, TcpState, Text};
 
 pub const SCHEMA: u32 = 1;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
     pub schema: u32,
     pub backend: Text,
     pub seconds: f64,
+    pub restarts: u64,
+    /// Seconds from the start.
+    pub mark: Option<f64>,
     pub lost_events: u64,
     pub warnings: Vec<String>,
     pub forecasts: Vec<Forecast>,
+    /// The most telling first.
+    pub timelines: Vec<Timeline>,
     pub sites: Vec<Site>,
     pub processes: Vec<Process>,
     pub processes_not_listed: u64,
@@ -27,9 +34,13 @@ impl Report {
     pub fn has_alarm(&self) -> bool {
         self.sites.iter().any(|site| site.alarm)
     }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Process> {
+        self.processes.iter().filter(|process| process.target)
+    }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Site {
     pub id: Text,
     pub resource: Resource,
@@ -49,6 +60,10 @@ pub struct Site {
     pub caller_hidden: bool,
     #[serde(flatten)]
     pub counts: Counts,
+    /// How many of the open ones the user has accepted.
+    pub ignored: u64,
+    /// What was opened after the mark, if one is set, and is still open.
+    pub since_mark: Option<SinceMark>,
     pub closed_by_collector: u64,
     pub holder: Option<Holder>,
     /// A brief child that exited with what would otherwise have been an alarm.
@@ -65,7 +80,7 @@ pub struct Site {
     pub stacks: Vec<Stack>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Leak,
@@ -74,8 +89,25 @@ pub enum Verdict {
     Closed,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SinceMark {
+    pub open: u64,
+    #[serde(flatten)]
+    pub holdings: Holdings,
+}
+
+/// A count at evenly spaced times, the last of which is the end.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Timeline {
+    pub resource: Resource,
+    /// Whose descriptors. Watches and processes are those of all sites.
+    pub pid: Option<Pid>,
+    pub limit: Option<u64>,
+    pub counts: Vec<u64>,
+}
+
 /// Snapshots show only how many are open.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Counts {
     pub opened: Option<u64>,
     pub closed: Option<u64>,
@@ -98,7 +130,7 @@ impl Counts {
 }
 
 /// The process that has the most of a site's members. The verdict is about its share.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Holder {
     pub pid: Pid,
     pub command: Text,
@@ -106,7 +138,7 @@ pub struct Holder {
     pub exited: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Growth {
     pub bursts: u64,
     /// None if the growth was continuous.
@@ -116,9 +148,9 @@ pub struct Growth {
 }
 
 /// What a set of open things consists of.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Holdings {
-    pub kinds: BTreeMap<&'static str, u64>,
+    pub kinds: BTreeMap<Kind, u64>,
     pub targets: Vec<Target>,
     pub tcp_states: BTreeMap<TcpState, u64>,
     pub deleted_files: u64,
@@ -127,14 +159,14 @@ pub struct Holdings {
     pub in_directory_order: bool,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     pub kind: TargetKind,
     pub name: Text,
     pub open: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TargetKind {
     Directory,
@@ -144,7 +176,7 @@ pub enum TargetKind {
 }
 
 /// The stacks of a site that part from the others at one frame.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Caller {
     /// From where they part, outwards, without the runtime.
     pub frames: Vec<Frame>,
@@ -152,7 +184,7 @@ pub struct Caller {
     pub counts: Counts,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Stack {
     pub frames: Vec<Frame>,
     pub complete: bool,
@@ -161,7 +193,7 @@ pub struct Stack {
 }
 
 /// Processes that were left behind in the same way.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Family {
     pub condition: Condition,
     pub count: u64,
@@ -174,7 +206,7 @@ pub struct Family {
     pub inferred_from: Option<Inference>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     Orphan,
@@ -183,7 +215,7 @@ pub enum Condition {
 }
 
 /// The signal that ended an orphan's ancestor.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct MissedSignal {
     pub name: Text,
     pub frame: Option<Frame>,
@@ -193,7 +225,7 @@ pub struct MissedSignal {
     pub reached_orphan: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Forecast {
     pub pid: Pid,
     pub limit_of: LimitOf,
@@ -204,7 +236,7 @@ pub struct Forecast {
     pub seconds_left: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LimitOf {
     Descriptors,
@@ -213,7 +245,7 @@ pub enum LimitOf {
     SpawnCeiling,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Process {
     pub pid: Pid,
     pub started: String,
@@ -232,7 +264,7 @@ pub struct Process {
     pub descriptors: Vec<Descriptor>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProcessState {
     Running,
@@ -241,7 +273,7 @@ pub enum ProcessState {
 }
 
 /// What a process still holds from before the trace.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Older {
     pub open: u64,
     pub watches: u64,
@@ -251,10 +283,10 @@ pub struct Older {
     pub holdings: Holdings,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Descriptor {
     pub fd: Fd,
-    pub kind: &'static str,
+    pub kind: Kind,
     pub target: Text,
     pub site: Option<Text>,
     /// Where one that is older than the trace was opened, if the target has noted that.
@@ -267,7 +299,7 @@ pub struct Descriptor {
     pub tcp_state: Option<TcpState>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub call: Text,
     pub errno: Text,

@@ -3,7 +3,7 @@
 use std::hash::Hasher;
 
 use super::bursts::{self, PAUSE};
-use super::report::{self, Condition, Counts, Holder, Verdict};
+use super::report::{self, Condition, Counts, Holder, SinceMark, Verdict};
 use super::verdict::Judgement;
 use super::{blame, callers, family, holdings};
 use crate::event::{Frame, Resource, Text, Time};
@@ -54,7 +54,10 @@ pub fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
         evidence
     };
     let first = ledger.start.min(site.first_opened);
-    let count_at = |point| history.count_at(first + ledger.now.saturating_sub(first) * point / TIMELINE_POINTS);
+    let since_mark = ledger.mark.map(|mark| {
+        let new = &in_order[in_order.partition_point(|member| member.charge.since <= mark)..];
+        SinceMark { open: new.len() as u64, holdings: holdings::summarize(new.iter().map(|member| &member.subject)) }
+    });
     report::Site {
         id: id(site),
         resource: site.resource,
@@ -70,10 +73,12 @@ pub fn describe(ledger: &Ledger, judged: Judged<'_>) -> report::Site {
         caller_hidden: blame.is_caller_hidden,
         closed_by_collector: site.collected,
         counts: Counts::new((!ledger.is_sampled).then_some(opened), open),
+        ignored: 0,
+        since_mark,
         holder,
         held_at_exit: None,
         growth,
-        timeline: (1..=TIMELINE_POINTS).map(|it| count_at(it) as u64).collect(),
+        timeline: history.counts.over(first..ledger.now, TIMELINE_POINTS).collect(),
         holdings,
         left_per_exited_child: process
             .filter(|_| site.resource == Resource::Descriptor)

@@ -7,14 +7,16 @@ use super::bursts::PAUSE;
 use super::replacements;
 use super::report::{self, Holder};
 use super::site_details::{Judged, describe};
+use super::tolerance::Judge;
 use super::trees::Group;
 use super::verdict::{self, Case};
 use crate::event::{Pid, Resource};
 use crate::ledger::{Departed, History, Ledger, Member, Process, Site, Subject};
 
-pub fn report(ledger: &Ledger, groups: &[Group<'_>]) -> Vec<report::Site> {
+pub fn report(ledger: &Ledger, groups: &[Group<'_>], judge: &Judge<'_>) -> Vec<report::Site> {
     let members: Vec<&[Member]> = groups.iter().map(|group| &*group.members).collect();
-    let mut shares: Vec<_> = members.iter().map(|members| largest_share(members)).collect();
+    let sifted = groups.iter().map(|group| judge.sift(group.site(), &group.members));
+    let (mut shares, ignored): (Vec<_>, Vec<_>) = sifted.map(|(left, ignored)| (largest_share(left), ignored)).unzip();
     let holders: Vec<_> = shares.iter().map(|share| share.last().map(|member| (member.holder, share.len()))).collect();
     let replaced = replacements::remove(ledger, groups, &mut shares);
     let mut held_in_all: BTreeMap<(Pid, Resource), usize> = BTreeMap::new();
@@ -55,13 +57,12 @@ pub fn report(ledger: &Ledger, groups: &[Group<'_>]) -> Vec<report::Site> {
         });
         let (judgement, history) = (verdict::judge(&case), &site.history);
         let present = Judged { site, members: members[index], share: case.members, history, holder, judgement };
-        let departed = site.departed.as_ref().filter(|_| !present.judgement.alarm);
-        sites.push(match departed.and_then(|departed| Some((departed, report_departed(ledger, site, departed)?))) {
-            Some((departed, at_exit)) if is_inexcusable(ledger, departed) => at_exit,
-            Some((_, at_exit)) => {
-                report::Site { notable: true, held_at_exit: at_exit.holder, ..describe(ledger, present) }
-            }
-            None => describe(ledger, present),
+        let present = judge.revise(describe(ledger, present), ignored[index]);
+        let departed = site.departed.as_ref().filter(|_| !present.alarm);
+        sites.push(match departed.and_then(|it| Some((it, report_departed(ledger, site, it, judge)?))) {
+            Some((departed, at_exit)) if judge.has_bound() || is_inexcusable(ledger, departed) => at_exit,
+            Some((_, at_exit)) => report::Site { notable: true, held_at_exit: at_exit.holder, ..present },
+            None => present,
         });
     }
     sites.sort_by_key(|it| {
@@ -80,13 +81,12 @@ fn limit(ledger: &Ledger, resource: Resource, descriptor_limit: Option<u64>) -> 
 
 /// The members of the process that has most. A count that rises only because there are more
 /// processes, each with its own few, is a matter for the site that spawns them.
-fn largest_share(members: &[Member]) -> Vec<&Member> {
+fn largest_share(mut share: Vec<&Member>) -> Vec<&Member> {
     let mut counts: BTreeMap<Pid, usize> = BTreeMap::new();
-    members.iter().for_each(|member| *counts.entry(member.holder).or_default() += 1);
+    share.iter().for_each(|member| *counts.entry(member.holder).or_default() += 1);
     let holder = counts.into_iter().max_by_key(|&(pid, count)| (count, Reverse(pid))).map(|(pid, _)| pid);
     let is_orphan = |member: &Member| matches!(member.subject, Subject::Process { is_orphan: true, .. });
-    let mut share: Vec<_> =
-        members.iter().filter(|member| Some(member.holder) == holder || is_orphan(member)).collect();
+    share.retain(|member| Some(member.holder) == holder || is_orphan(member));
     share.sort_by_key(|member| member.charge.since);
     share
 }
@@ -95,12 +95,16 @@ fn largest_share(members: &[Member]) -> Vec<&Member> {
 /// or was the real program behind a wrapper.
 fn is_inexcusable(ledger: &Ledger, departed: &Departed) -> bool {
     let lived = departed.lived.end.saturating_sub(departed.lived.start);
-    departed.was_exhausted || departed.crashed || (lived * 2 >= ledger.length() && lived >= PAUSE)
+    departed.was_target
+        || departed.was_exhausted
+        || departed.crashed
+        || (lived * 2 >= ledger.length() && lived >= PAUSE)
 }
 
 /// The site as it was when a child exited, if it was an alarm then.
-fn report_departed(ledger: &Ledger, site: &Site, departed: &Departed) -> Option<report::Site> {
-    let share = largest_share(&departed.members);
+fn report_departed(ledger: &Ledger, site: &Site, departed: &Departed, judge: &Judge<'_>) -> Option<report::Site> {
+    let (left, ignored) = judge.sift(site, &departed.members);
+    let share = largest_share(left);
     let history = History::of_rises(share.iter().map(|member| member.charge.since));
     let limit = limit(ledger, site.resource, departed.descriptor_limit);
     let case = Case {
@@ -117,5 +121,6 @@ fn report_departed(ledger: &Ledger, site: &Site, departed: &Departed) -> Option<
     let (pid, command, open) = (case.members[0].holder, departed.command.clone(), case.members.len() as u64);
     let (holder, judgement) = (Some(Holder { pid, command, open, exited: true }), verdict::judge(&case));
     let judged = Judged { site, members: &departed.members, share: case.members, history: &history, holder, judgement };
-    judged.judgement.alarm.then(|| describe(ledger, judged))
+    let may_be_alarm = judged.judgement.alarm || judge.has_bound();
+    may_be_alarm.then(|| judge.revise(describe(ledger, judged), ignored)).filter(|site| site.alarm)
 }

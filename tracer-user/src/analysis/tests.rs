@@ -99,7 +99,7 @@ impl Story {
     }
 
     fn report(&self) -> Report {
-        super::analyze(&self.ledger)
+        super::analyze(&self.ledger, &Default::default())
     }
 
     /// The verdict, and whether it is an alarm.

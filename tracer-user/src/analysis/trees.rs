@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::site_details;
-use crate::event::Text;
+use crate::event::{Kind, Text};
 use crate::ledger::{Ledger, Member, Site};
 
 /// Fewer directories than this stay apart, since a log and a cache may well be neighbours.
@@ -29,10 +29,10 @@ type Folder<'a> = (Vec<&'a str>, usize);
 /// Also returns, for each of the ledger's sites, the id under which it is reported.
 pub fn merge(ledger: &Ledger) -> (Vec<Group<'_>>, Vec<Text>) {
     let (sites, mut members) = (ledger.sites.all(), ledger.members());
-    let mut by_kind: BTreeMap<&str, Vec<Folder<'_>>> = BTreeMap::new();
+    let mut by_kind: BTreeMap<Kind, Vec<Folder<'_>>> = BTreeMap::new();
     for (index, site) in sites.iter().enumerate().filter(|&(index, _)| !members[index].is_empty()) {
         if let Some((kind, directory)) = &site.folder {
-            by_kind.entry(kind).or_default().push((directory.split('/').collect(), index));
+            by_kind.entry(*kind).or_default().push((directory.split('/').collect(), index));
         }
     }
     let (mut groups, mut ids) = (Vec::new(), vec![None; sites.len()]);

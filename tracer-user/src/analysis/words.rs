@@ -11,13 +11,15 @@ pub fn number(value: impl TryInto<u64>) -> String {
 /// `1 file`, `2 files`.
 pub fn counted(value: impl TryInto<u64>, noun: &str) -> String {
     let value = value.try_into().unwrap_or(u64::MAX);
-    let plural = match noun.strip_suffix("ry") {
-        _ if value == 1 => noun.to_owned(),
+    format!("{} {}", number(value), if value == 1 { noun.to_owned() } else { plural(noun) })
+}
+
+pub fn plural(noun: &str) -> String {
+    match noun.strip_suffix("ry") {
         Some(stem) => format!("{stem}ries"),
         None if noun.ends_with('s') || noun.ends_with("ch") => format!("{noun}es"),
         None => format!("{noun}s"),
-    };
-    format!("{} {plural}", number(value))
+    }
 }
 
 pub fn span(duration: Duration) -> String {
@@ -29,6 +31,10 @@ pub fn span(duration: Duration) -> String {
         seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
         seconds => counted(seconds / 86_400, "day"),
     }
+}
+
+pub fn seconds(seconds: f64) -> String {
+    span(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
 pub fn size(bytes: u64) -> String {

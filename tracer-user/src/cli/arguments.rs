@@ -1,54 +1,64 @@
-//! The options. A mistake in them ends the program with status 2.
+//! The options. `--help`, the man pages and the completions all come from here.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
 
-use crate::event::Pid;
+use super::values::{Wanted, parse_duration, parse_size, parse_wanted};
+use crate::analysis::Pattern;
 use crate::source::Backend;
+
+const USAGE: &str = "\
+fdtrace [OPTIONS] -p PID|NAME[,...]
+       fdtrace [OPTIONS] -- COMMAND [ARG...]
+       fdtrace TASK";
 
 const EXAMPLES: &str = "\
 Examples:
-  sudo fdtrace -p 4182                        Reproduce the bug, then press Ctrl-C
-  sudo fdtrace -p 4182 --duration 30s --format json -o report.json
-  sudo fdtrace --fail-on-leak -- ./run-tests  Exit with 3 if the tests leak
-  fdtrace doctor -p 4182                      See what works on this machine
+  sudo fdtrace -p 4182                               Watch it live, reproduce the bug, press q
+  sudo fdtrace -p gateway.js --record before.gz      Find it by name, and keep the evidence
+  fdtrace report before.gz --redact -o leak.html     Make a page for a public bug report
+  fdtrace diff before.gz after.gz                    Show that the fix works
+  sudo fdtrace -p gateway --wait --interval 1h       Follow a service across restarts
+  sudo fdtrace --fail-on-leak -- ./run-tests         Exit with 3 if the tests leak
+  fdtrace doctor -p 4182                             See what works on this machine
 
-Exit status: 0 report written; 1 could not trace, read or write; 2 bad usage; 3 alarm under --fail-on-leak.
-Otherwise a launched command's status is passed on.";
+Exit status:
+  0 report written; 1 could not trace, read or write; 2 bad usage; 3 alarm under --fail-on-leak.
+  Otherwise a launched command's status is passed on.";
+
+const REPORT_EXAMPLES: &str = "\
+Examples:
+  fdtrace report leak.gz --all                        Every site, with its stacks
+  fdtrace report leak.gz -o leak.html                 A page, with a flame graph
+  fdtrace report leak.gz --redact --record public.gz  A copy that is fit to share";
 
 /// Names the line of source that leaks file descriptors or processes.
 #[derive(Parser)]
-#[command(name = "fdtrace", bin_name = "fdtrace", version, arg_required_else_help = true, after_help = EXAMPLES)]
-#[command(
-    override_usage = "fdtrace [OPTIONS] -p PID[,PID...]\n       fdtrace [OPTIONS] -- COMMAND [ARG...]\n       fdtrace TASK"
-)]
+#[command(name = "fdtrace", bin_name = "fdtrace", version, arg_required_else_help = true)]
+#[command(override_usage = USAGE, after_help = EXAMPLES)]
 #[command(args_conflicts_with_subcommands = true, subcommand_value_name = "TASK", subcommand_help_heading = "Tasks")]
 pub struct Arguments {
     #[command(subcommand)]
     pub task: Option<Task>,
-    /// Attach to these running processes and their descendants
-    #[arg(short = 'p', long = "pid", value_name = "PID", value_delimiter = ',', value_parser = parse_pid)]
-    pub pids: Vec<Pid>,
+    /// Attach to these running processes and their descendants. A name is a program's or a script's
+    #[arg(short = 'p', long = "pid", value_name = "PID|NAME", value_delimiter = ',', value_parser = parse_wanted)]
+    pub wanted: Vec<Wanted>,
+    /// Wait for the name to appear, and follow it across restarts
+    #[arg(long)]
+    pub wait: bool,
     /// Stop after this long, such as 30s, 5m or 2h
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
-    /// The form of the report
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    pub format: Format,
-    /// Write the report to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// Show every site, stack and failed call in the text report
+    /// Also write the report this often, in place of the live view
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub interval: Option<Duration>,
+    /// Show a line of progress in place of the live view
     #[arg(long)]
-    pub all: bool,
-    /// Exit with status 3 if a site is an alarm
-    #[arg(long)]
-    pub fail_on_leak: bool,
-    /// In Node, also find the callers of streams and connections, which open a tick later. Slows each tick
+    pub no_tui: bool,
+    /// Also find the callers of Node's streams and connections, which open a tick later. Slows each tick
     #[arg(long)]
     pub async_stacks: bool,
     /// How to trace
@@ -61,29 +71,113 @@ pub struct Arguments {
     #[arg(short, long)]
     pub verbose: bool,
     /// Launch this command, as the user who called sudo, and trace it from its first call
-    #[arg(last = true, value_name = "COMMAND")]
+    #[arg(last = true, value_name = "COMMAND", value_hint = ValueHint::CommandName)]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+/// What a trace and a replay have in common.
+#[derive(Args)]
+#[command(next_help_heading = "Report")]
+pub struct Reporting {
+    /// The form of the report [default: by the ending of -o, or else text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    #[command(flatten)]
+    pub common: Common,
+    /// Also save the events, for `fdtrace report` and `fdtrace diff`
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Beyond this size, the recording keeps a checkpoint and the newest events
+    #[arg(long, value_name = "SIZE", default_value = "200MB", value_parser = parse_size, requires = "record")]
+    pub record_limit: u64,
+}
+
+/// What a diff takes too.
+#[derive(Args)]
+pub struct Common {
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Show every site, stack and failed call in text
+    #[arg(long)]
+    pub all: bool,
+    /// Leave out arguments, source text and the names of home directories
+    #[arg(long)]
+    pub redact: bool,
+    /// Exit with status 3 if a site is an alarm
+    #[arg(long, help_heading = "Gate")]
+    fail_on_leak: bool,
+    /// Make a site an alarm if, and only if, it leaves more than N open. Implies --fail-on-leak
+    #[arg(long, value_name = "N", help_heading = "Gate")]
+    pub max_open: Option<u64>,
+    /// Accept what this function, file or target leaves open; * stands for any text
+    #[arg(long, value_name = "PATTERN", help_heading = "Gate")]
+    pub ignore: Vec<Pattern>,
+    /// Read such patterns from a file, one to a line
+    #[arg(long, value_name = "FILE", help_heading = "Gate")]
+    pub ignore_file: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     Text,
     Json,
+    Html,
+    Folded,
+    Pprof,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DiffFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
 pub enum Task {
+    /// Show a recording or a JSON report. Needs neither root nor the traced program
+    #[command(after_help = REPORT_EXAMPLES)]
+    Report {
+        /// From --record or --format json; - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
+    /// Compare two recordings or JSON reports, to show what a change has fixed
+    #[command(
+        after_help = "Example:\n  fdtrace diff before.gz after.gz --fail-on-leak  Exit with 3 if AFTER has an alarm"
+    )]
+    Diff {
+        /// From before the change
+        before: PathBuf,
+        /// The same steps, after it
+        after: PathBuf,
+        /// The form of the diff [default: by the ending of -o, or else text]
+        #[arg(long, value_enum)]
+        format: Option<DiffFormat>,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Check what fdtrace can do here, with a remedy for what it cannot
     Doctor {
         /// Check this process too
-        #[arg(short = 'p', long, value_parser = parse_pid)]
-        pid: Option<Pid>,
+        #[arg(short = 'p', long = "pid", value_name = "PID|NAME", value_parser = parse_wanted)]
+        wanted: Option<Wanted>,
     },
     /// Write the preload that gives JavaScript lines without eBPF, and print its path
     #[command(after_help = "Example:\n  NODE_OPTIONS=\"--require $(fdtrace hook node)\" node server.js")]
     Hook {
         #[arg(value_parser = ["node"])]
         runtime: String,
+    },
+    /// Write the man pages, and the completions for bash, zsh and fish
+    #[command(after_help = "Example:\n  fdtrace generate ~/.local/share")]
+    Generate {
+        /// A `share` directory
+        #[arg(value_hint = ValueHint::DirPath)]
+        directory: PathBuf,
     },
 }
 
@@ -111,51 +205,35 @@ impl Choice {
 }
 
 impl Arguments {
-    pub fn read() -> Self {
-        let arguments = Self::parse();
-        let mistake = match (arguments.pids.is_empty(), arguments.command.is_empty()) {
-            _ if arguments.task.is_some() => return arguments,
-            (true, true) => "there is nothing to trace: give `-p PID`, or a command after `--`",
-            (false, false) => "attaching and launching exclude each other: give either `-p PID` or a command",
-            (true, false) if arguments.format != Format::Text && arguments.output.is_none() => {
-                "a launched command owns standard output: give `-o FILE` for any format but text"
-            }
-            _ => return arguments,
-        };
-        Self::command().error(ErrorKind::ArgumentConflict, mistake).exit()
-    }
-
     pub fn ring_bytes(&self) -> u32 {
         self.ring_size.next_power_of_two() * 1024
     }
 }
 
-fn parse_pid(text: &str) -> Result<Pid, &'static str> {
-    let pid = text.trim().parse::<i32>().ok().filter(|&pid| pid > 0);
-    pid.map(i32::unsigned_abs).ok_or("a pid is a positive number: look it up with `pgrep -a NAME`")
+impl Reporting {
+    pub fn format(&self) -> Format {
+        self.format.unwrap_or_else(|| self.common.format_of_file())
+    }
 }
 
-/// A bare number is seconds.
-fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let with_unit = || {
-        let span: jiff::Span = text.parse().ok()?;
-        span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
-    };
-    let duration = text.parse().map_or_else(|_| with_unit(), |seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("give a time above zero, such as 30s, 5m or 1h30m")
-}
+impl Common {
+    /// None for standard output.
+    pub fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != "-")
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_read_as_people_type_them() {
-        let milliseconds = ["30", "0.5", "500ms", "1.5s", "5m", "2 min", "1h30m", "1d"];
-        let milliseconds = milliseconds.map(|text| parse_duration(text).unwrap().as_millis());
-        assert_eq!(milliseconds, [30_000, 500, 500, 1500, 300_000, 120_000, 5_400_000, 86_400_000]);
-        for text in ["", "0", "0s", "-5", "-5s", "soon", "nan", "1e400"] {
-            assert!(parse_duration(text).is_err(), "{text}");
+    pub fn format_of_file(&self) -> Format {
+        let name = self.file().map(|path| path.to_string_lossy().to_lowercase()).unwrap_or_default();
+        match name.trim_end_matches(".gz").rsplit_once('.').map(|(_, ending)| ending) {
+            Some("json") => Format::Json,
+            Some("html" | "htm") => Format::Html,
+            Some("folded") => Format::Folded,
+            Some("pprof" | "pb") => Format::Pprof,
+            _ => Format::Text,
         }
+    }
+
+    pub fn is_gate(&self) -> bool {
+        self.fail_on_leak || self.max_open.is_some()
     }
 }

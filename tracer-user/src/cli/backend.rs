@@ -12,7 +12,12 @@ use crate::source::{Backend, Options, Source, System};
 
 pub const SLEEP_WARNING: &str = "this Mac has slept since it started, and DTrace is reported to freeze such a Mac";
 
-pub fn start(choice: Choice, system: &Arc<dyn System>, targets: &[Pid], options: &Options) -> Result<Box<dyn Source>> {
+pub fn start(
+    choice: Choice,
+    system: &Arc<dyn System>,
+    targets: &[Pid],
+    options: &Options,
+) -> Result<(Backend, Box<dyn Source>)> {
     let start = |backend: Backend| backend.start(system.clone(), targets, options);
     let (backend, source, why_not_best) = match choice.backend() {
         Some(backend) => {
@@ -36,7 +41,7 @@ pub fn start(choice: Choice, system: &Arc<dyn System>, targets: &[Pid], options:
     if !line.is_empty() {
         say(&line);
     }
-    Ok(source)
+    Ok((backend, source))
 }
 
 /// A freeze is not to be risked unless the user asks for DTrace by name.

@@ -1,7 +1,7 @@
 //! Where the report goes. It is opened before the trace, so that a long hunt is not lost to a typo.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::fchown;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ pub struct Destination {
 
 impl Destination {
     pub fn open(path: Option<&Path>, caller: Option<&Caller>) -> Result<Self> {
-        let Some(path) = path.filter(|&path| path != "-") else {
+        let Some(path) = path else {
             return Ok(Self {
                 file: io::stdout().as_fd().try_clone_to_owned()?.into(),
                 path: None,
@@ -54,24 +54,20 @@ impl Destination {
         self.file.is_terminal()
     }
 
-    pub fn write(mut self, report: &str) -> Result<()> {
-        let is_own_file = self.path.is_some() && self.file.metadata().is_ok_and(|file| file.is_file());
-        // Ctrl-C has left its mark on the terminal's line.
-        let lead = if self.is_terminal() { "\n" } else { "" };
-        let emptied = if is_own_file { self.file.set_len(0) } else { Ok(()) };
-        match emptied.and_then(|()| write!(self.file, "{lead}{report}")) {
-            Ok(()) => {
-                self.is_placeholder = false;
-                self.path.iter().filter(|_| is_own_file).for_each(|it| say(&format!("Wrote {}.", it.display())));
-                Ok(())
-            }
-            Err(error) => {
-                // Ctrl-C ends a whole pipeline, and the bug may be hard to reproduce again.
-                let _ = io::stderr().write_all(report.as_bytes());
-                let name = self.path.as_ref().map_or("standard output".into(), |path| path.display().to_string());
-                Err(anyhow!("cannot write {name} ({}): the report is above, on standard error", reason(&error)))
-            }
-        }
+    /// A file holds only the latest report. Anything else gets one after another.
+    pub fn write(&mut self, report: &[u8]) -> Result<()> {
+        let emptied =
+            if self.own_file().is_some() { self.file.set_len(0).and_then(|()| self.file.rewind()) } else { Ok(()) };
+        emptied.and_then(|()| self.file.write_all(report)).map_err(|error| {
+            let name = self.path.as_ref().map_or("standard output".into(), |path| path.display().to_string());
+            anyhow!("cannot write {name} ({})", reason(&error))
+        })?;
+        self.is_placeholder = false;
+        Ok(())
+    }
+
+    pub fn own_file(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|_| self.file.metadata().is_ok_and(|file| file.is_file()))
     }
 }
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 
 use super::backend::{SLEEP_WARNING, check_for_auto};
-use super::hook;
 use super::messages::reason;
+use super::values::Wanted;
+use super::{hook, targets};
 use crate::analysis::words::{counted, number};
 use crate::event::{Fact, Pid};
 use crate::output::inert;
@@ -28,8 +29,8 @@ impl Findings {
 }
 
 /// Returns whether anything can trace.
-pub fn examine(system: &Arc<dyn System>, id: Option<Pid>, options: &Options) -> Result<bool> {
-    let target = id.map(|id| system.resolve_target(id)).transpose()?;
+pub fn examine(system: &Arc<dyn System>, wanted: Option<&Wanted>, options: &Options) -> Result<bool> {
+    let target = wanted.map(|wanted| targets::resolve(&**system, wanted)).transpose()?;
     let (targets, mut findings) = (target.as_slice(), Findings::default());
 
     let is_safe = !system.has_slept();

@@ -1,12 +1,31 @@
 //! What fdtrace says on standard error.
 
 use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
 
 use crate::output::inert;
 
-/// Unlike `eprintln!`, this does not panic when standard error has gone.
+/// Some while the live view has the screen.
+static HELD: Mutex<Option<String>> = Mutex::new(None);
+
 pub fn say(message: &str) {
-    let _ = io::stderr().write_all(format!("{}\n", inert(message)).as_bytes());
+    let line = format!("{}\n", inert(message));
+    match &mut *HELD.lock().unwrap_or_else(PoisonError::into_inner) {
+        Some(held) => held.push_str(&line),
+        None => write(&line),
+    }
+}
+
+/// Unlike `eprint!`, this does not panic when standard error has gone.
+pub fn write(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// Keeps messages back, or says those that were kept.
+pub fn hold(is_holding: bool) {
+    let held =
+        std::mem::replace(&mut *HELD.lock().unwrap_or_else(PoisonError::into_inner), is_holding.then(String::new));
+    write(&held.unwrap_or_default());
 }
 
 /// The system's words for an error, without its number.

@@ -29,7 +29,7 @@ pub fn listen() -> nix::Result<()> {
     }
     let action =
         SigAction::new(SigHandler::SigAction(note), SaFlags::SA_SIGINFO | SaFlags::SA_RESTART, SigSet::empty());
-    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP] {
         // SAFETY: the handler touches only atomics and the clock.
         let before = unsafe { sigaction(signal, &action) }?;
         if signal == Signal::SIGHUP && matches!(before.handler(), SigHandler::SigIgn) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Pid, Provenance, StackId, Text, Time};
 
@@ -13,10 +13,11 @@ pub type Fd = i32;
 pub const JOURNAL_PREFIX: &str = "fdtrace-journal-";
 
 /// Processes can share a descriptor table, and a thread can have its own. An id is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableId(pub u64);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TableChange {
     /// A descriptor that was open before the trace.
     Found {
@@ -104,7 +105,7 @@ pub enum TableChange {
 }
 
 /// A table as the system listed it while the target ran on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableListing {
     /// The listing says nothing about a descriptor that was opened or closed after this.
     pub since: Time,
@@ -113,7 +114,8 @@ pub struct TableListing {
     pub unsettled: Vec<Fd>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Description {
     pub kind: Kind,
     /// Absolute, or empty for what has none. For an unusual kind, the system's name for it.
@@ -121,13 +123,17 @@ pub struct Description {
     pub inode: Option<u64>,
     pub access: Option<Access>,
     /// The size of a file that has been deleted, and is kept on disk by being open.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub deleted_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub socket: Option<Box<Socket>>,
     /// It rests on the call's arguments alone, so a listing overrules it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_provisional: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     File,
     Directory,
@@ -145,18 +151,23 @@ pub enum Kind {
     IoUring,
     Kqueue,
     Other,
+    /// These two are no descriptors, but are counted beside them.
+    Watch,
+    Process,
     #[default]
+    #[serde(other)]
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Access {
     Read,
     Write,
     ReadWrite,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Socket {
     pub protocol: Protocol,
     pub local: Option<Text>,
@@ -166,7 +177,8 @@ pub struct Socket {
     pub state: Option<TcpState>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Protocol {
     Tcp,
     Udp,
@@ -175,7 +187,7 @@ pub enum Protocol {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum TcpState {
     Established,
@@ -221,6 +233,8 @@ impl Kind {
             Self::IoUring => "io_uring",
             Self::Kqueue => "kqueue",
             Self::Other => "other",
+            Self::Watch => "watch",
+            Self::Process => "process",
             Self::Unknown => "unknown",
         }
     }

@@ -1,8 +1,11 @@
 //! What a source knows that it has missed.
 
+use serde::{Deserialize, Serialize};
+
 use super::Text;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Gap {
     EventsLost(u64),
     /// The calls were recorded, but their stacks were not.

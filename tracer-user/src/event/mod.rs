@@ -1,4 +1,6 @@
 //! The platform-neutral vocabulary: what happened in the target, and what was observed of it.
+//!
+//! These types are also the format of a recording: see docs/recording.md before you change one.
 
 mod descriptor;
 mod frame;
@@ -7,6 +9,8 @@ mod process;
 mod text;
 
 use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 pub use descriptor::{
     Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TableChange, TableId, TableListing, TcpState,
@@ -25,9 +29,11 @@ pub struct Event {
     pub fact: Fact,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Fact {
-    /// The first event. Only what the target itself remembers is dated before it.
+    /// The first event, and the first after each restart of the target. Only what the target itself
+    /// remembers is dated before it.
     Began {
         backend: Text,
         clock: SystemTime,
@@ -37,6 +43,10 @@ pub enum Fact {
     },
     /// Only time has passed.
     Tick,
+    /// The user asks what is left open from now on, or no longer does.
+    Mark {
+        is_set: bool,
+    },
     /// Comes before any event that names the id.
     Stack(StackId, Box<Stack>),
     Table(TableId, TableChange),
@@ -48,7 +58,6 @@ pub enum Fact {
         instances: u64,
     },
     /// A spawn fails once a descriptor that it passes on has a number this high.
-    #[cfg_attr(target_os = "linux", allow(dead_code, reason = "only macOS has one"))]
     SpawnCeiling(u64),
     /// Members that came and went between two snapshots, or before the trace.
     Released {
@@ -61,14 +70,14 @@ pub enum Fact {
 }
 
 /// Where and when something was acquired, as the target itself has noted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Provenance {
     pub stack: Option<StackId>,
     pub since: Time,
 }
 
 /// A call that would have made a descriptor, watch or process, or a close of nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub pid: Pid,
     pub call: Text,
@@ -78,13 +87,14 @@ pub struct Failure {
     pub count: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Attempt {
     Acquire { resource: Resource, path: Option<Text> },
     Close { table: TableId, fd: Fd },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Resource {
     Descriptor,

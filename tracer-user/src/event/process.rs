@@ -2,13 +2,14 @@
 
 use std::time::SystemTime;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Provenance, StackId, TableId, Text};
 
 pub type Pid = u32;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ProcessChange {
     /// Its start was not seen.
     Found(Box<FoundProcess>),
@@ -46,7 +47,7 @@ pub enum ProcessChange {
 }
 
 /// The spawn call that answers for a process, where that is learned later.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parentage {
     pub spawner: Pid,
     pub provenance: Provenance,
@@ -54,14 +55,14 @@ pub struct Parentage {
     pub lost_parent: Option<LostParent>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LostParent {
     pub command: Text,
     /// The last that it was sent, whether to its group, and from where.
     pub signal: Option<(Text, bool, Option<StackId>)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FoundProcess {
     pub parent: Option<Pid>,
     pub command: Text,
@@ -72,17 +73,20 @@ pub struct FoundProcess {
     pub is_zombie: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Relation {
     /// Named by the user.
     Target,
+    /// A target that has exited, and been restarted.
+    EarlierTarget,
     Descendant,
     /// Probably a descendant that lost its parent before it was seen. It is listed, but not traced.
     InferredOrphan(Inference),
 }
 
 /// What ties an inferred orphan to the target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Inference {
     ProcessGroup,
@@ -92,7 +96,7 @@ pub enum Inference {
     Command,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Status(u8),

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::sites::{Sites, place_of};
 use super::table::Close;
 use crate::event::{Attempt, Failure, Frame, Resource, Stack, Text};
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct FailedCalls {
     pub call: Text,
     pub errno: Text,
@@ -24,11 +25,13 @@ pub struct FailedCalls {
     pub first_close: Option<Frame>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Failures {
     failures: Vec<FailedCalls>,
+    #[serde(skip)]
     by_place: FxHashMap<(Text, Text, Option<String>), usize>,
     /// Spares the look-up above, for the programs that fail thousands of opens in a search.
+    #[serde(skip)]
     by_stack: FxHashMap<(Text, Text, Option<usize>), usize>,
 }
 
@@ -41,9 +44,18 @@ pub fn is_exhaustion(resource: Resource, errno: &str) -> bool {
     }
 }
 
+fn blamed_place(stack: Option<&Stack>) -> Option<String> {
+    stack?.blamed().map(place_of)
+}
+
 impl Failures {
     pub fn all(&self) -> &[FailedCalls] {
         &self.failures
+    }
+
+    pub(super) fn reindex(&mut self) {
+        let key = |it: &FailedCalls| (it.call.clone(), it.errno.clone(), blamed_place(it.stack.as_deref()));
+        self.by_place = self.failures.iter().map(key).zip(0..).collect();
     }
 
     pub(super) fn add(&mut self, failure: Failure, earlier_close: Option<Close>, sites: &Sites) {
@@ -51,7 +63,7 @@ impl Failures {
         let key = (call.clone(), errno.clone(), sites.folded_index(stack));
         let index = *self.by_stack.entry(key).or_insert_with(|| {
             let stack = sites.stack(stack).cloned();
-            let place = stack.as_ref().and_then(|stack| stack.blamed()).map(place_of);
+            let place = blamed_place(stack.as_deref());
             *self.by_place.entry((call.clone(), errno.clone(), place)).or_insert_with(|| {
                 let (count, closed_twice, path, first_close) = (0, 0, None, None);
                 let is_exhaustion =

@@ -1,10 +1,12 @@
 //! The running totals of what was missed.
 
+use serde::{Deserialize, Serialize};
+
 use crate::event::{Gap, Text};
 
 const MOST_NOTES: usize = 100;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Gaps {
     pub events_lost: u64,
     pub stacks_dropped: u64,

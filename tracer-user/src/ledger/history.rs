@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::samples::Samples;
 use crate::event::Time;
 
-const MOST_SAMPLES: usize = 128;
-const FINEST_INTERVAL: Duration = Duration::from_millis(1);
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
     /// For each level up to the present count, when the count last rose to it. This is the floor:
     /// the count has not been below a level since.
@@ -16,11 +16,7 @@ pub struct History {
     pub peak: usize,
     /// When the program has released members since the count last rose.
     pub decline: Vec<Time>,
-    /// The count at the end of each interval. The interval doubles as the trace grows.
-    samples: Vec<usize>,
-    doublings: u32,
-    /// When the first interval starts.
-    first_sample: Option<Time>,
+    pub counts: Samples,
 }
 
 impl History {
@@ -36,41 +32,17 @@ impl History {
         self.floor.push(self.floor.last().map_or(at, |&last| last.max(at)));
         self.decline.clear();
         self.peak = self.peak.max(self.floor.len());
-        self.sample(at);
+        self.counts.note(at, self.floor.len());
     }
 
     pub(super) fn fall(&mut self, at: Time) {
         self.floor.pop();
-        self.sample(at);
-    }
-
-    fn index_of(&self, at: Time) -> usize {
-        let at = at.saturating_sub(self.first_sample.unwrap_or_default());
-        ((at.as_nanos() as u64 / FINEST_INTERVAL.as_nanos() as u64) >> self.doublings) as usize
-    }
-
-    fn sample(&mut self, at: Time) {
-        self.first_sample.get_or_insert(at);
-        while self.index_of(at) >= MOST_SAMPLES {
-            self.samples = self.samples.chunks(2).filter_map(|pair| pair.last().copied()).collect();
-            self.doublings += 1;
-        }
-        let length = self.samples.len().max(self.index_of(at) + 1);
-        self.samples.resize(length, self.samples.last().copied().unwrap_or(0));
-        self.samples[length - 1] = self.floor.len();
-    }
-
-    /// The count at the end of the interval that holds `at`.
-    pub fn count_at(&self, at: Time) -> usize {
-        if self.first_sample.is_none_or(|first| at < first) {
-            return 0;
-        }
-        self.samples.get(self.index_of(at)).copied().unwrap_or(self.floor.len())
+        self.counts.note(at, self.floor.len());
     }
 }
 
 /// How long the members that were released had lived, to within an eighth.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lifetimes {
     /// By milliseconds, rounded down to four significant bits.
     counts: BTreeMap<u64, u64>,
@@ -103,15 +75,6 @@ mod tests {
         history.fall(Duration::from_secs(4));
         history.rise(Duration::from_secs(5));
         assert_eq!((history.floor, history.peak), ([1, 5].map(Duration::from_secs).to_vec(), 3));
-    }
-
-    #[test]
-    fn days_of_samples_stay_bounded() {
-        let history = History::of_rises((1..=72).map(Duration::from_hours));
-        assert!(history.samples.len() <= MOST_SAMPLES);
-        assert_eq!(history.count_at(Duration::ZERO), 0);
-        assert!((35..=37).contains(&history.count_at(Duration::from_hours(36))));
-        assert_eq!(history.count_at(Duration::from_hours(100)), 72);
     }
 
     #[test]

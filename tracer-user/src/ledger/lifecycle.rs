@@ -133,6 +133,24 @@ impl Ledger {
         self.orphan_children(pid, at);
     }
 
+    /// The targets that have exited make way for their successors.
+    pub(super) fn restart(&mut self, at: Time) {
+        let exited: Vec<_> = self.processes.targets().filter_map(|it| Some((it.pid, it.exited_at()?))).collect();
+        for (pid, exit) in exited {
+            let tables = self.processes.get_mut(pid).map(|target| std::mem::take(&mut target.tables));
+            for table in tables.into_iter().flatten() {
+                self.keep_evidence(pid, table, exit);
+                self.tables.get_or_create(table).is_frozen = false;
+                self.tables.leave(table, pid, exit, &mut self.sites);
+            }
+            let zombies = self.processes.present().filter(|it| it.parent == Some(pid) && it.exited_at().is_some());
+            zombies.map(|it| it.pid).collect::<Vec<_>>().into_iter().for_each(|zombie| self.release(zombie, at));
+            self.update(pid, |target| target.relation = Relation::EarlierTarget);
+            self.processes.retire(pid);
+        }
+        (self.restarts, self.run_start) = (self.restarts + 1, at);
+    }
+
     /// Keeps what a child held at its exit, in case it turns out not to be an ordinary one.
     fn keep_evidence(&mut self, pid: Pid, table: TableId, at: Time) {
         let (Some(process), Some(table)) = (self.processes.get(pid), self.tables.get(table)) else { return };
@@ -148,7 +166,8 @@ impl Ledger {
                 was_exhausted: process.exhausted.contains(&members[0].subject.resource()),
                 members,
                 command: process.command.clone(),
-                lived: process.spawn.as_ref().map_or(self.start, |spawn| spawn.charge.since)..at,
+                lived: process.spawn.as_ref().map_or(self.run_start, |spawn| spawn.charge.since)..at,
+                was_target: process.is_target(),
                 descriptor_limit: process.descriptor_limit,
                 crashed: matches!(&process.state, State::Zombie(_, Ending::Signal(it)) if CRASH_SIGNALS.contains(&&**it)),
             };

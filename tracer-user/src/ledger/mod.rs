@@ -1,6 +1,7 @@
 //! Descriptor tables, the process tree and per-site counts, as the events leave them.
 //!
-//! Pure: no I/O, no clock, no platform.
+//! Pure: no I/O, no clock, no platform. Its fields are also a recording's checkpoint: see
+//! docs/recording.md before you change one.
 
 mod failures;
 mod fold;
@@ -8,12 +9,15 @@ mod gaps;
 mod history;
 mod lifecycle;
 mod processes;
+mod samples;
 mod sites;
 mod table;
 mod tables;
 mod watches;
 
 use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
 
 pub use failures::FailedCalls;
 pub use gaps::Gaps;
@@ -22,13 +26,13 @@ pub use processes::{Process, ReceivedSignal, State};
 pub use sites::{Departed, Member, Site, SiteStack, Subject};
 pub use table::{Origin, Table};
 
-use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Pid, TableChange, TableId, Text, Time};
+use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Kind, Pid, TableChange, TableId, Text, Time};
 use failures::Failures;
 use processes::Processes;
 use sites::Sites;
 use tables::Tables;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub backend: Text,
     pub has_async_stacks: bool,
@@ -37,6 +41,10 @@ pub struct Ledger {
     origin: Option<SystemTime>,
     /// When the trace began.
     pub start: Time,
+    /// When it began with the present targets.
+    run_start: Time,
+    pub restarts: u64,
+    pub mark: Option<Time>,
     /// The time of the latest event.
     pub now: Time,
     pub watch_limit: Option<u64>,
@@ -53,11 +61,13 @@ impl Ledger {
     pub fn apply(&mut self, Event { at, fact }: Event) {
         self.now = self.now.max(at);
         match fact {
+            Fact::Began { .. } if self.origin.is_some() => self.restart(at),
             Fact::Began { backend, clock, async_stacks, is_sampled } => {
                 (self.backend, self.has_async_stacks, self.is_sampled) = (backend, async_stacks, is_sampled);
-                (self.origin, self.start) = (clock.checked_sub(at), at);
+                (self.origin, self.start, self.run_start) = (clock.checked_sub(at), at, at);
             }
             Fact::Tick => {}
+            Fact::Mark { is_set } => self.mark = is_set.then_some(at),
             Fact::Stack(id, stack) => self.sites.define_stack(id, *stack),
             Fact::Table(table, change) => self.change_table(table, change, at),
             Fact::Process(pid, change) => self.change_process(pid, change, at),
@@ -90,6 +100,7 @@ impl Ledger {
             }
             change => self.gaps.corrected_descriptors += self.tables.change(id, change, at, &mut self.sites),
         }
+        self.tables.sample(id, at.max(self.run_start));
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -109,6 +120,12 @@ impl Ledger {
         self.failures.add(failure, earlier_close, &self.sites);
     }
 
+    /// Makes the look-up tables that a checkpoint leaves out.
+    pub fn reindex(&mut self) {
+        self.sites.reindex();
+        self.failures.reindex();
+    }
+
     /// How long the trace has run.
     pub fn length(&self) -> Time {
         self.now.saturating_sub(self.start)
@@ -124,11 +141,11 @@ impl Ledger {
     }
 
     /// When `holder` released things that were older than the trace, by their kind.
-    pub fn releases_of_older(&self, holder: Pid) -> impl Iterator<Item = (&'static str, Time)> {
+    pub fn releases_of_older(&self, holder: Pid) -> impl Iterator<Item = (Kind, Time)> {
         let process = self.processes.get(holder);
         let children = process.into_iter().flat_map(|process| &process.older_children_reaped);
         let tables = process.into_iter().flat_map(|process| &process.tables).filter_map(|&id| self.tables.get(id));
-        let children = children.map(|&at| ("process", at));
+        let children = children.map(|&at| (Kind::Process, at));
         children.chain(tables.flat_map(|table| table.older_released.iter().copied()))
     }
 }

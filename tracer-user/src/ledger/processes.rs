@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use super::sites::{Charge, Member, Subject};
 use crate::event::{Ending, Pid, Relation, Resource, StackId, TableId, Text, Time};
 
@@ -10,7 +12,7 @@ use crate::event::{Ending, Pid, Relation, Resource, StackId, TableId, Text, Time
 const REMEMBERED_EXITS: usize = 100;
 const REMEMBERED_SPAWNS: usize = 4096;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Process {
     pub pid: Pid,
     pub parent: Option<Pid>,
@@ -37,7 +39,8 @@ pub struct Process {
     pub(super) older_children_reaped: Vec<Time>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum State {
     Running,
     Zombie(Time, Ending),
@@ -45,14 +48,14 @@ pub enum State {
 }
 
 /// The spawn call that answers for a process: its own, or for an orphan an ancestor's.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spawn {
     pub charge: Charge,
     pub spawner: Pid,
     pub spawner_command: Text,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Orphaning {
     /// The commands of the ancestors that have exited, outermost first.
     pub lost_ancestors: Vec<Text>,
@@ -60,7 +63,7 @@ pub struct Orphaning {
     pub signal: Option<ReceivedSignal>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReceivedSignal {
     pub at: Time,
     pub name: Text,
@@ -120,7 +123,7 @@ impl Process {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Processes {
     /// Running, unreaped, or a target.
     present: BTreeMap<Pid, Process>,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::fold::fold_recursion;
 use super::history::{History, Lifetimes};
@@ -13,11 +14,11 @@ const MOST_HEIRS: usize = 32;
 /// With more sites than this, files without a stack are told apart only by their top directory.
 const MOST_FINE_SITES: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SiteIndex(pub usize);
 
 /// Whom a descriptor, watch or process is charged to, and since when.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Charge {
     pub site: SiteIndex,
     /// An index into the site's stacks.
@@ -28,7 +29,7 @@ pub struct Charge {
 }
 
 /// One open thing of a site.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
     pub charge: Charge,
     /// The process that holds it, or that spawned it.
@@ -36,26 +37,27 @@ pub struct Member {
     pub subject: Subject,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Subject {
     Descriptor(Arc<Description>),
     Watch(Text),
     Process { pid: Pid, command: Text, is_orphan: bool },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Site {
     pub resource: Resource,
     /// What tells this site from the others, in any run.
     pub identity: Text,
     /// For files and watches without a stack, their kind and the directory that they share.
-    pub folder: Option<(&'static str, Text)>,
+    pub folder: Option<(Kind, Text)>,
     pub stacks: Vec<SiteStack>,
     pub history: History,
     pub first_opened: Time,
     pub last_opened: Time,
     pub last_subject: Option<Subject>,
-    /// The most that a child held here when it exited.
+    /// The most that a child, or an earlier run of the target, held here when it exited.
     pub departed: Option<Departed>,
     /// How many descriptors from here stayed open in other programs, by the program's name.
     pub passed_on: BTreeMap<Text, u64>,
@@ -63,7 +65,7 @@ pub struct Site {
     pub collected: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SiteStack {
     /// For `Sites::stack_of`. None where the stack is not known.
     folded: Option<usize>,
@@ -74,7 +76,7 @@ pub struct SiteStack {
     adopted_lifetimes: Lifetimes,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Departed {
     pub members: Vec<Member>,
     pub command: Text,
@@ -82,16 +84,21 @@ pub struct Departed {
     pub descriptor_limit: Option<u64>,
     pub was_exhausted: bool,
     pub crashed: bool,
+    /// It was no child, but the target before a restart.
+    pub was_target: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Sites {
     sites: Vec<Site>,
+    #[serde(skip)]
     by_identity: FxHashMap<Text, SiteIndex>,
     /// Each distinct folded stack once.
     folded: Vec<Arc<Stack>>,
+    #[serde(skip)]
     folded_by_frames: FxHashMap<(Vec<Frame>, Option<Cleanup>), usize>,
     folded_by_id: FxHashMap<StackId, usize>,
+    #[serde(skip)]
     places: FxHashMap<(Resource, usize), (SiteIndex, usize)>,
 }
 
@@ -113,9 +120,9 @@ impl Site {
     }
 
     /// One site for the directories of a tree below `root`. It has their stacks, in their order.
-    pub fn of_tree(kind: &str, root: &str, parts: &[&Self]) -> Self {
+    pub fn of_tree(kind: Kind, root: &str, parts: &[&Self]) -> Self {
         let (resource, at) = (parts[0].resource, parts[0].first_opened);
-        let mut site = Self::new(resource, format!("{resource:?} {kind} {root}").into(), at);
+        let mut site = Self::new(resource, format!("{resource:?} {} {root}", kind.name()).into(), at);
         let mut floor = Vec::new();
         for part in parts {
             site.stacks.extend(part.stacks.iter().cloned());
@@ -154,18 +161,19 @@ impl Subject {
         }
     }
 
-    pub fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> Kind {
         match self {
-            Self::Descriptor(description) => description.kind.name(),
-            Self::Watch(_) => "watch",
-            Self::Process { .. } => "process",
+            Self::Descriptor(description) => description.kind,
+            Self::Watch(_) => Kind::Watch,
+            Self::Process { .. } => Kind::Process,
         }
     }
 
     /// Whether one could take the place of the other in a pool. A socket gets its peer, and a
     /// process its program, only later.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.kind() == other.kind() && (matches!(self.kind(), "socket" | "process") || self.group() == other.group())
+        self.kind() == other.kind()
+            && (matches!(self.kind(), Kind::Socket | Kind::Process) || self.group() == other.group())
     }
 
     fn directory(&self) -> Option<&str> {
@@ -197,7 +205,20 @@ pub fn place_of(frame: &Frame) -> String {
     }
 }
 
+fn key_of(stack: &Stack) -> (Vec<Frame>, Option<Cleanup>) {
+    (stack.frames.iter().map(|frame| Frame { approximate: false, ..frame.clone() }).collect(), stack.cleanup)
+}
+
 impl Sites {
+    pub(super) fn reindex(&mut self) {
+        self.folded_by_frames = self.folded.iter().map(|stack| key_of(stack)).zip(0..).collect();
+        for (site, index) in self.sites.iter().zip((0..).map(SiteIndex)) {
+            self.by_identity.insert(site.identity.clone(), index);
+            let stacks = site.stacks.iter().enumerate().filter_map(|(stack, it)| Some((it.folded?, stack)));
+            self.places.extend(stacks.map(|(folded, stack)| ((site.resource, folded), (index, stack))));
+        }
+    }
+
     pub fn all(&self) -> &[Site] {
         &self.sites
     }
@@ -223,8 +244,7 @@ impl Sites {
             return;
         }
         stack.frames = fold_recursion(stack.frames);
-        let certain = stack.frames.iter().map(|frame| Frame { approximate: false, ..frame.clone() }).collect();
-        let index = *self.folded_by_frames.entry((certain, stack.cleanup)).or_insert(self.folded.len());
+        let index = *self.folded_by_frames.entry(key_of(&stack)).or_insert(self.folded.len());
         match self.folded.get_mut(index).map(Arc::make_mut) {
             None => self.folded.push(Arc::new(stack)),
             Some(known) => {
@@ -325,7 +345,7 @@ impl Sites {
         if subject.directory().is_some() && self.sites.len() >= MOST_FINE_SITES {
             group = group.match_indices('/').nth(1).map_or(&*group, |(end, _)| &group[..end]).into();
         }
-        let index = self.site_at(subject.resource(), &format!("{} {group}", subject.kind()), at);
+        let index = self.site_at(subject.resource(), &format!("{} {group}", subject.kind().name()), at);
         let site = &mut self.sites[index.0];
         site.stacks.resize_with(1, SiteStack::default);
         site.folder = subject.directory().map(|_| (subject.kind(), group));

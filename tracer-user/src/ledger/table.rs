@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
+use super::samples::Samples;
 use super::sites::{Charge, SiteIndex, Sites, Subject};
 use super::watches::{InstanceId, Watches};
 use crate::event::{Cleanup, Description, Fd, Kind, Pid, Provenance, StackId, TableListing, Text, Time};
@@ -12,14 +14,15 @@ use crate::event::{Cleanup, Description, Fd, Kind, Pid, Provenance, StackId, Tab
 /// Standard input, output and error are meant to be passed on.
 const FIRST_PRIVATE_FD: Fd = 3;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Table {
     pub entries: BTreeMap<Fd, Entry>,
     pub users: BTreeSet<Pid>,
     /// How many entries it had when the trace began.
     pub count_at_start: usize,
+    pub counts: Samples,
     /// When something older than the trace was released: a pool that turns over does that.
-    pub(super) older_released: Vec<(&'static str, Time)>,
+    pub(super) older_released: Vec<(Kind, Time)>,
     /// Its process has exited, and it stays as it was then.
     pub(super) is_frozen: bool,
     /// When the runtime began to close things on its way out. The table stays as it was then.
@@ -30,14 +33,15 @@ pub struct Table {
     last_closes: FxHashMap<Fd, Close>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub description: Arc<Description>,
     pub origin: Origin,
     pub(super) instance: Option<InstanceId>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Origin {
     /// With its stack, where the target has noted that.
     OlderThanTrace(Option<StackId>),
@@ -49,7 +53,7 @@ pub enum Origin {
     },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Close {
     at: Time,
     was_open: bool,
@@ -250,7 +254,7 @@ impl Table {
             corrected += 1;
             if let Some(entry) = self.entries.remove(&fd) {
                 if matches!(entry.origin, Origin::OlderThanTrace(_)) {
-                    self.older_released.push((entry.description.kind.name(), books.at));
+                    self.older_released.push((entry.description.kind, books.at));
                 }
                 write_off(&entry, books);
             }
@@ -263,20 +267,13 @@ impl Table {
 }
 
 /// The program has closed `entry`, from `stack`.
-fn release(
-    entry: &Entry,
-    stack: Option<StackId>,
-    older: Option<&mut Vec<(&'static str, Time)>>,
-    books: &mut Books<'_>,
-) {
+fn release(entry: &Entry, stack: Option<StackId>, older: Option<&mut Vec<(Kind, Time)>>, books: &mut Books<'_>) {
     match entry.origin {
         Origin::Opened(charge) if books.sites.cleanup(stack) == Some(Cleanup::Collector) => {
             books.sites.collect(charge, books.at);
         }
         Origin::Opened(charge) => books.sites.release(charge, books.at),
-        Origin::OlderThanTrace(_) => {
-            older.into_iter().for_each(|it| it.push((entry.description.kind.name(), books.at)))
-        }
+        Origin::OlderThanTrace(_) => older.into_iter().for_each(|it| it.push((entry.description.kind, books.at))),
         Origin::Inherited { .. } => {}
     }
     books.watches.unshare(entry.instance, books.sites, books.at);

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::sites::{Member, Sites, Subject};
 use super::table::{Books, Origin, Table};
 use super::watches::{InstanceId, Watches};
-use crate::event::{Fd, Pid, TableChange, TableId, Time};
+use crate::event::{Fd, Kind, Pid, TableChange, TableId, Time};
 
 /// A process that lives on after this only embeds the runtime, and a listing puts its table right.
 const LONGEST_SHUTDOWN: Time = Time::from_secs(5);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Tables {
     /// Oldest first, so that a parent comes before the children that share its watches.
     tables: BTreeMap<TableId, Table>,
@@ -95,6 +96,12 @@ impl Tables {
         0
     }
 
+    pub(super) fn sample(&mut self, id: TableId, at: Time) {
+        if let Some(table) = self.tables.get_mut(&id) {
+            table.counts.note(at, table.entries.len());
+        }
+    }
+
     pub(super) fn begin_shutdown(&mut self, id: TableId, at: Time) {
         self.tables.entry(id).and_modify(|table| table.shutdown = Some(at));
     }
@@ -162,6 +169,6 @@ impl Tables {
 
 fn remove_watch(table: &mut Table, instance: InstanceId, number: i32, books: &mut Books<'_>) {
     if books.watches.remove(instance, number, books.sites, books.at) {
-        table.older_released.push(("watch", books.at));
+        table.older_released.push((Kind::Watch, books.at));
     }
 }

@@ -1,26 +1,30 @@
 //! inotify instances and their watches. An instance lives as long as any descriptor refers to it.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::sites::{Charge, Member, Sites, Subject};
 use crate::event::{Pid, StackId, Text, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct InstanceId(u64);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Watches {
     instances: FxHashMap<InstanceId, Instance>,
     created: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Instance {
     descriptors: usize,
     /// By number. None for a watch that is older than the trace.
-    watches: FxHashMap<i32, Option<Watch>>,
+    watches: BTreeMap<i32, Option<Watch>>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Watch {
     path: Text,
     charge: Charge,
@@ -49,7 +53,7 @@ impl Watches {
         let Some(instance) = self.instance(id) else { return };
         instance.descriptors -= 1;
         if instance.descriptors == 0 {
-            instance.watches.drain().filter_map(|(_, watch)| watch).for_each(|watch| sites.release(watch.charge, at));
+            instance.watches.values().flatten().for_each(|watch| sites.release(watch.charge, at));
             id.map(|id| self.instances.remove(&id));
         }
     }

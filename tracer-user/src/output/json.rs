@@ -1,11 +1,10 @@
-//! The report as JSON.
+//! A report or a diff as JSON.
 
 use std::fmt::Write;
 
 use super::inert::is_active;
-use crate::analysis::report::Report;
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &impl serde::Serialize) -> String {
     let json = serde_json::to_string_pretty(report).expect("the report has only strings for keys") + "\n";
     // JSON allows some active characters as they are, and reports do get printed to terminals.
     if json.is_ascii() && !json.contains('\x7f') {

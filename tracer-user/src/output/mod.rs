@@ -1,9 +1,24 @@
-//! `Report` to text or JSON. Nothing is computed here.
+//! `Report` to text, JSON, HTML, profiles or the live view. These only lay out what the analysis has found.
 
+mod folded;
+mod html;
 mod inert;
 mod json;
+pub mod live;
+mod paths;
+mod phrases;
+mod pprof;
+mod process_tree;
+mod style;
 mod text;
 
+pub use folded::render as folded;
+pub use html::render as html;
 pub use inert::inert;
 pub use json::render as json;
-pub use text::{Style, render as text};
+pub use phrases::name;
+pub use pprof::render as pprof;
+pub use style::Style;
+pub use text::diff::render as diff;
+pub use text::progress::render as progress;
+pub use text::render as text;

@@ -12,6 +12,7 @@ use super::{Source, System};
 use crate::event::Pid;
 
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only eBPF has a use for most"))]
+#[derive(Clone)]
 pub struct Options {
     /// A power of two.
     pub ring_bytes: u32,

@@ -9,6 +9,7 @@ mod ebpf;
 mod last_opened;
 #[cfg(target_os = "linux")]
 mod linux;
+pub mod lookup;
 #[cfg(any(target_os = "macos", test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code, reason = "only its records are fuzzed"))]
 mod macos;
@@ -17,6 +18,7 @@ mod orphans;
 mod output;
 mod poll;
 pub mod preload;
+mod restarts;
 mod roster;
 #[cfg(test)]
 mod scripted;
@@ -33,6 +35,7 @@ pub use backends::{Backend, Options};
 pub use linux::system as this_system;
 #[cfg(target_os = "macos")]
 pub use macos::system as this_system;
+pub use restarts::Restarts;
 pub use system::{Listing, System};
 
 use crate::event::Event;

@@ -56,9 +56,9 @@ fn write(page: &mut Page<'_>, failure: &Failure) {
     );
     page.blame(failure.frame.as_ref(), failure.source.as_ref());
     if let Some(first) = &failure.first_close {
-        page.line(&format!("  first closed by {}", page.frame(first)));
+        page.line(&format!("  first closed by {}", page.style.frame(first)));
     }
     if let Some(path) = failure.path.as_ref().filter(|_| !failure.serious) {
-        page.line(&format!("  last for {}", page.path(path)));
+        page.line(&format!("  last for {}", page.style.path(path)));
     }
 }

@@ -2,31 +2,18 @@
 
 use std::time::Duration;
 
-use super::page::{Page, shortened};
+use super::page::Page;
 use crate::analysis::report::{Forecast, LimitOf, Report};
-use crate::analysis::words::{counted, number, span};
-use crate::event::{Ending, Pid};
+use crate::analysis::words::{counted, number, seconds, span};
+use crate::event::Ending;
+use crate::output::phrases::name;
 
-const LONGEST_COMMAND: usize = 48;
 const FORECASTS: usize = 2;
 /// Further away than this, bursts are easier to grasp as time.
 const MOST_BURSTS: u64 = 1000;
 
-/// A command line without the directories of its program and of its other absolute paths.
-pub fn command(line: &str) -> String {
-    let words = line.split(' ').enumerate().map(|(index, word)| match word.rsplit_once('/') {
-        Some((_, name)) if (index == 0 || word.starts_with('/')) && !name.is_empty() => name,
-        _ => word,
-    });
-    shortened(&words.collect::<Vec<_>>().join(" "), LONGEST_COMMAND)
-}
-
-pub fn name(line: &str, pid: Pid) -> String {
-    format!("{} (pid {pid})", command(line)).trim_start().to_owned()
-}
-
 pub fn write(page: &mut Page<'_>, report: &Report) {
-    let targets: Vec<_> = report.processes.iter().filter(|process| process.target).collect();
+    let targets: Vec<_> = report.targets().collect();
     for target in &targets {
         let ending = match &target.ending {
             None => String::new(),
@@ -37,10 +24,13 @@ pub fn write(page: &mut Page<'_>, report: &Report) {
         page.line(&format!(
             "{}, {}: {} -> {}{ending}.",
             name(&target.command, target.pid),
-            span(Duration::from_secs_f64(report.seconds)),
+            seconds(report.seconds),
             number(target.descriptors_at_start.unwrap_or(0)),
             counted(target.descriptors.len(), "descriptor"),
         ));
+    }
+    if report.restarts > 0 {
+        page.line(&format!("It was followed across {}.", counted(report.restarts, "restart")));
     }
     for forecast in report.forecasts.iter().take(page.most(FORECASTS)) {
         let is_obvious = matches!(targets[..], [only] if only.pid == forecast.pid);

@@ -1,47 +1,29 @@
 //! What a set of open things consists of.
 
-use std::cmp::Reverse;
-
-use super::headline::command;
 use super::page::Page;
-use crate::analysis::report::{Holdings, TargetKind};
+use crate::analysis::report::Holdings;
 use crate::analysis::words::{counted, number, size};
 use crate::event::TcpState;
+use crate::output::phrases;
 
 const TARGETS: usize = 3;
-
-fn noun(kind: &str) -> String {
-    match kind {
-        "epoll" | "inotify" | "io_uring" | "other" | "unknown" => format!("{kind} descriptor"),
-        "watch" => "inotify watch".to_owned(),
-        _ => kind.to_owned(),
-    }
-}
-
-/// `5 files, 2 pipes`.
-pub fn kinds(holdings: &Holdings) -> String {
-    let mut kinds: Vec<_> = holdings.kinds.iter().collect();
-    kinds.sort_by_key(|&(_, count)| Reverse(count));
-    kinds.into_iter().map(|(kind, &count)| counted(count, &noun(kind))).collect::<Vec<_>>().join(", ")
-}
 
 pub fn write(page: &mut Page<'_>, holdings: &Holdings) {
     let manner = [(holdings.read_only, "read-only"), (holdings.in_directory_order, "opened in directory order")];
     let mut manner = manner.into_iter().filter_map(|(applies, words)| applies.then_some(words)).collect::<Vec<_>>();
     let width = holdings.targets.first().map_or(0, |target| number(target.open).len());
     for target in holdings.targets.iter().take(page.most(TARGETS)) {
-        let name = match target.kind {
-            TargetKind::Directory => format!("{}/", page.path(&target.name).trim_end_matches('/')),
-            TargetKind::Path => page.path(&target.name),
-            TargetKind::Peer => target.name.to_string(),
-            TargetKind::Command => command(&target.name),
-        };
+        let name = phrases::target(page.style, target);
         page.line(&format!("  {:>width$}  {name}    {}", number(target.open), std::mem::take(&mut manner).join(", ")));
     }
     let elsewhere: u64 = holdings.targets.iter().skip(page.most(TARGETS)).map(|target| target.open).sum();
     if elsewhere > 0 {
         page.line(&format!("  {:>width$}  others", number(elsewhere)));
     }
+    write_conditions(page, holdings);
+}
+
+pub fn write_conditions(page: &mut Page<'_>, holdings: &Holdings) {
     for (&state, &count) in &holdings.tcp_states {
         let meaning = match state {
             TcpState::CloseWait => "in CLOSE_WAIT: the peer has hung up, and the program has not closed its end",

@@ -1,17 +1,20 @@
 //! The report for a person, with the answer on the first screen.
 
-mod failures;
-mod headline;
-mod holdings;
+pub mod diff;
+pub mod failures;
+pub mod headline;
+pub mod holdings;
 mod page;
-mod site;
+pub mod progress;
+pub mod site;
 
-pub use page::Style;
+pub use page::Page;
 
 use crate::analysis::report::{Counts, Process, ProcessState, Report, Site};
-use crate::analysis::words::{counted, number};
+use crate::analysis::words::{counted, number, seconds};
 use crate::event::Resource;
-use page::Page;
+use crate::output::Style;
+use crate::output::phrases::{self, noun};
 
 /// Further ones get a line each.
 const SITES_IN_FULL: usize = 4;
@@ -33,9 +36,11 @@ pub fn render(report: &Report, style: &Style) -> String {
     page.paragraph();
     let in_brief = shown.take(SITES_IN_BRIEF).inspect(|it| site::write_briefly(&mut page, it)).count();
 
+    write_since_mark(&mut page, report);
     write_older(&mut page, report);
     page.paragraph();
     write_leaked_into_children(&mut page, report);
+    write_ignored(&mut page, report);
     write_hidden_sites(&mut page, &report.sites[in_full.len() + in_brief..]);
     failures::write_others(&mut page, report);
     page.paragraph();
@@ -45,10 +50,9 @@ pub fn render(report: &Report, style: &Style) -> String {
     page.finish()
 }
 
-fn write_all_clear(page: &mut Page<'_>, report: &Report) {
-    let nouns = [(Resource::Descriptor, "descriptor"), (Resource::Watch, "watch"), (Resource::Process, "process")];
-    let clauses = nouns.into_iter().filter_map(|(resource, noun)| {
-        let (began, ended) = site::verbs(resource);
+pub fn write_all_clear(page: &mut Page<'_>, report: &Report) {
+    let clauses = [Resource::Descriptor, Resource::Watch, Resource::Process].into_iter().filter_map(|resource| {
+        let (noun, (began, ended)) = (noun(resource), phrases::verbs(resource));
         let sites = report.sites.iter().filter(|site| site.resource == resource);
         let total = sites.map(|site| site.counts).reduce(Counts::plus)?;
         Some(match total.opened.zip(total.closed) {
@@ -58,7 +62,7 @@ fn write_all_clear(page: &mut Page<'_>, report: &Report) {
     });
     page.paragraph();
     match clauses.collect::<Vec<_>>().join(", ") {
-        activity if report.sites.iter().any(|site| site.notable) => {
+        activity if report.sites.iter().any(|site| site.notable || site.ignored > 0) => {
             page.labelled("No alarm,", &format!("but see below: {activity}."));
         }
         activity if !activity.is_empty() => page.labelled("No leak found:", &format!("{activity}.")),
@@ -67,32 +71,49 @@ fn write_all_clear(page: &mut Page<'_>, report: &Report) {
     }
 }
 
-fn write_older(page: &mut Page<'_>, report: &Report) {
+fn write_since_mark(page: &mut Page<'_>, report: &Report) {
+    let Some(mark) = report.mark else { return };
+    let sites = report.sites.iter().filter_map(|site| Some((site, site.since_mark.as_ref().filter(|it| it.open > 0)?)));
+    let mut sites: Vec<_> = sites.collect();
+    sites.sort_by_key(|(_, new)| std::cmp::Reverse(new.open));
+    let total: u64 = sites.iter().map(|(_, new)| new.open).sum();
+    page.paragraph();
+    page.labelled("MARK", &format!(" {} left open since the mark at {}", number(total), seconds(mark)));
+    for (site, new) in sites.into_iter().take(page.most(SITES_IN_BRIEF)) {
+        page.line(&format!("  {}, at {}", phrases::kinds(&new.holdings), phrases::place(page.style, site)));
+    }
+}
+
+pub fn write_older(page: &mut Page<'_>, report: &Report) {
     let mut holders: Vec<_> = report.processes.iter().filter_map(|it| Some((it, it.older.as_ref()?))).collect();
     holders.retain(|(_, older)| older.notable || page.style.all);
     holders.sort_by_key(|(_, older)| std::cmp::Reverse(older.open + older.watches));
     for (process, older) in holders.into_iter().take(page.most(OLDER_IN_FULL)) {
         let watches =
             if older.watches > 0 { format!(" and {}", counted(older.watches, "watch")) } else { String::new() };
-        let (amount, name) = (counted(older.open, "descriptor"), headline::name(&process.command, process.pid));
+        let (amount, name) = (counted(older.open, "descriptor"), phrases::name(&process.command, process.pid));
         page.paragraph();
         page.labelled("OLDER", &format!(" {amount}{watches} in {name} predate the trace, so no line is known"));
-        page.line(&format!("  {}", holdings::kinds(&older.holdings)));
+        page.line(&format!("  {}", phrases::kinds(&older.holdings)));
         holdings::write(page, &older.holdings);
         for descriptor in process.descriptors.iter().filter(|_| page.style.all) {
             if let Some(frame) = &descriptor.frame {
-                page.line(&format!("  The hook knows {}: {}", page.path(&descriptor.target), page.frame(frame)));
+                page.line(&format!(
+                    "  The hook knows {}: {}",
+                    page.style.path(&descriptor.target),
+                    page.style.frame(frame)
+                ));
             }
         }
     }
     for family in report.older_families.iter().take(page.most(OLDER_IN_FULL)) {
         page.paragraph();
-        page.labelled("OLDER", &format!(" {} from before the trace", site::family_title(family)));
+        page.labelled("OLDER", &format!(" {} from before the trace", phrases::family_title(family)));
         site::write_family(page, family);
     }
 }
 
-fn write_leaked_into_children(page: &mut Page<'_>, report: &Report) {
+pub fn write_leaked_into_children(page: &mut Page<'_>, report: &Report) {
     let leaked = |process: &Process| process.descriptors.iter().filter(|it| it.leaked_in).count();
     let heirs: Vec<_> =
         report.processes.iter().filter(|it| it.state == ProcessState::Running && leaked(it) > 0).collect();
@@ -101,14 +122,22 @@ fn write_leaked_into_children(page: &mut Page<'_>, report: &Report) {
         return;
     };
     let site = report.sites.iter().find(|site| Some(&site.id) == example.site.as_ref());
-    let origin = site.and_then(|site| site.frame.as_ref()).map(|frame| format!(", from {}", page.frame(frame)));
+    let origin = site.and_then(|site| site.frame.as_ref()).map(|frame| format!(", from {}", page.style.frame(frame)));
     page.line(&format!(
         "For lack of close-on-exec, {} leaked into {}:",
         counted(heirs.iter().map(|heir| leaked(heir)).sum::<usize>(), "descriptor"),
         counted(heirs.len(), "running program"),
     ));
-    let (target, heir) = (page.path(&example.target), headline::name(&heir.command, heir.pid));
+    let (target, heir) = (page.style.path(&example.target), phrases::name(&heir.command, heir.pid));
     page.line(&format!("  such as {target} in {heir}{}", origin.unwrap_or_default()));
+}
+
+pub fn write_ignored(page: &mut Page<'_>, report: &Report) {
+    let ignored: Vec<u64> = report.sites.iter().map(|site| site.ignored).filter(|&count| count > 0).collect();
+    if !ignored.is_empty() {
+        let (total, sites) = (number(ignored.iter().sum::<u64>()), counted(ignored.len(), "site"));
+        page.line(&format!("--ignore accepts {total} left open at {sites}."));
+    }
 }
 
 fn write_hidden_sites(page: &mut Page<'_>, hidden: &[Site]) {
@@ -116,7 +145,7 @@ fn write_hidden_sites(page: &mut Page<'_>, hidden: &[Site]) {
     verdicts.sort_unstable();
     let parts = verdicts
         .chunk_by(PartialEq::eq)
-        .map(|same| format!("{} {}", number(same.len()), site::verdict_word(same[0]).to_lowercase()));
+        .map(|same| format!("{} {}", number(same.len()), phrases::verdict_word(same[0]).to_lowercase()));
     if !hidden.is_empty() {
         let parts = parts.collect::<Vec<_>>().join(", ");
         page.line(&format!("{} not shown: {parts} (--all shows them).", counted(hidden.len(), "site")));

@@ -1,37 +1,16 @@
 //! One site.
 
-use super::headline::{command, name};
 use super::holdings;
 use super::page::Page;
-use crate::analysis::report::{Condition, Counts, Family, Growth, MissedSignal, Report, Site, Verdict};
-use crate::analysis::words::{counted, number, size};
+use crate::analysis::report::{Condition, Counts, Family, MissedSignal, Report, Site};
+use crate::analysis::words::{counted, number};
 use crate::event::{Inference, Resource};
+use crate::output::phrases::{command, kinds, label, name, sparkline, title, verbs};
 
 const CALLERS: usize = 3;
 const FAMILIES: usize = 2;
 const PIDS: usize = 4;
 const TITLE_WIDTH: usize = 52;
-
-pub fn verdict_word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Leak => "LEAK",
-        Verdict::Held => "HELD",
-        Verdict::Steady => "STEADY",
-        Verdict::Closed => "CLOSED",
-    }
-}
-
-pub fn verbs(resource: Resource) -> (&'static str, &'static str) {
-    match resource {
-        Resource::Descriptor => ("opened", "closed"),
-        Resource::Watch => ("added", "removed"),
-        Resource::Process => ("started", "ended"),
-    }
-}
-
-fn label(site: &Site) -> &'static str {
-    if site.closed_by_collector > 0 && !site.alarm { "FORGOTTEN" } else { verdict_word(site.verdict) }
-}
 
 pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
     page.paragraph();
@@ -43,7 +22,7 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
         page.line("  Its caller is hidden: see the warning below.");
     }
     match site.application_frame.as_ref().filter(|_| site.application_is_listener) {
-        Some(listener) => page.line(&format!("  nearest code of yours: {}", page.frame(listener))),
+        Some(listener) => page.line(&format!("  nearest code of yours: {}", page.style.frame(listener))),
         None => write_callers(page, site),
     }
     if site.resource == Resource::Process {
@@ -51,7 +30,18 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
     } else {
         holdings::write(page, &site.holdings);
     }
-    let is_only_target = |pid| report.processes.iter().filter(|it| it.target).all(|it| it.pid == pid);
+    if let Some(new) = site.since_mark.as_ref().filter(|new| new.open > 0) {
+        page.line(&format!("  Since the mark, {}:", kinds(&new.holdings)));
+        holdings::write(page, &new.holdings);
+    }
+    write_remarks(page, report, site);
+    if page.style.all {
+        write_stacks(page, site);
+    }
+}
+
+pub fn write_remarks(page: &mut Page<'_>, report: &Report, site: &Site) {
+    let is_only_target = |pid| report.targets().all(|it| it.pid == pid);
     if let Some(holder) =
         site.holder.as_ref().filter(|it| !is_only_target(it.pid) && site.resource != Resource::Process)
     {
@@ -76,63 +66,17 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
         let heirs = site.passed_on.keys().take(PIDS).map(|it| &**it).collect::<Vec<_>>().join(", ");
         page.line(&format!("  For lack of close-on-exec, copies leaked into {heirs}."));
     }
+    if site.ignored > 0 {
+        page.line(&format!("  --ignore accepts {} of them.", number(site.ignored)));
+    }
     if site.held_at_exit.is_none() {
         page.line(&format!("  {}", site.evidence));
-    }
-    if page.style.all {
-        write_stacks(page, site);
     }
 }
 
 pub fn write_briefly(page: &mut Page<'_>, site: &Site) {
-    let place = site.frame.as_ref().map(|frame| format!(", at {}", page.frame(frame)));
+    let place = site.frame.as_ref().map(|frame| format!(", at {}", page.style.frame(frame)));
     page.labelled(label(site), &format!(" {}{}", title(site), place.unwrap_or_default()));
-}
-
-fn title(site: &Site) -> String {
-    let amount = match &site.families[..] {
-        _ if site.closed_by_collector > 0 && !site.alarm => counted(site.closed_by_collector, "descriptor"),
-        _ if site.counts.open == 0 => {
-            let (began, ended) = verbs(site.resource);
-            site.counts.opened.map_or(format!("all {ended}"), |it| format!("{} {began}, all {ended}", number(it)))
-        }
-        [] => holdings::kinds(&site.holdings),
-        [first, ..] => {
-            let is_alike = site.families.iter().all(|family| family.condition == first.condition);
-            let resident_bytes = site.families.iter().map(|family| family.resident_bytes).sum();
-            processes(site.counts.open, is_alike.then_some(first.condition), resident_bytes)
-        }
-    };
-    site.growth.and_then(rate).map_or(amount.clone(), |rate| format!("{amount}, {rate}"))
-}
-
-pub fn family_title(family: &Family) -> String {
-    processes(family.count, Some(family.condition), family.resident_bytes)
-}
-
-fn processes(count: u64, condition: Option<Condition>, resident_bytes: u64) -> String {
-    let noun = match condition {
-        Some(Condition::Orphan) => "orphaned process",
-        Some(Condition::Zombie) => "zombie",
-        Some(Condition::Running) => "running process",
-        None => "process",
-    };
-    let memory = if resident_bytes > 0 { format!(", {}", size(resident_bytes)) } else { String::new() };
-    format!("{}{memory}", counted(count, noun))
-}
-
-fn rate(growth: Growth) -> Option<String> {
-    match (growth.per_burst.filter(|_| growth.bursts > 1), growth.per_second) {
-        (Some(each), _) => Some(format!("+{} per burst", number(each))),
-        (None, Some(rate)) => Some(format!("+{} per second", number(rate.round() as u64))),
-        (None, None) => None,
-    }
-}
-
-fn sparkline(counts: &[u64]) -> String {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let peak = counts.iter().copied().max().unwrap_or(0).max(1);
-    counts.iter().map(|&count| BARS[(count * 7).div_ceil(peak) as usize]).collect()
 }
 
 /// Each number takes up `digits` places.
@@ -147,7 +91,7 @@ fn tally(resource: Resource, counts: Counts, digits: usize) -> String {
 fn write_callers(page: &mut Page<'_>, site: &Site) {
     if let [only] = &site.callers[..] {
         for frame in only.frames.iter().take(CALLERS) {
-            page.line(&format!("  via {}", page.frame(frame)));
+            page.line(&format!("  via {}", page.style.frame(frame)));
         }
         if only.counts.closed > Some(0) && only.counts.open > 0 {
             page.line(&format!("  {}", tally(site.resource, only.counts, 0)));
@@ -156,7 +100,7 @@ fn write_callers(page: &mut Page<'_>, site: &Site) {
     }
     let shown = &site.callers[..site.callers.len().min(page.most(CALLERS))];
     let names: Vec<String> =
-        shown.iter().map(|it| it.frames.first().map_or("the runtime".into(), |it| page.frame(it))).collect();
+        shown.iter().map(|it| it.frames.first().map_or("the runtime".into(), |it| page.style.frame(it))).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let digits = number(shown.iter().map(|it| it.counts.opened.unwrap_or(it.counts.open)).max().unwrap_or(0)).len();
     for (caller, name) in shown.iter().zip(names) {
@@ -172,7 +116,7 @@ fn write_stacks(page: &mut Page<'_>, site: &Site) {
         let of = stack.counts.opened.map(|opened| format!(" of {}", number(opened))).unwrap_or_default();
         page.line(&format!("  Stack with {} open{of}:", number(stack.counts.open)));
         for frame in &stack.frames {
-            page.line(&format!("    {}", page.frame(frame)));
+            page.line(&format!("    {}", page.style.frame(frame)));
         }
         if !stack.complete {
             page.line("    ...");
@@ -202,7 +146,7 @@ pub fn write_family(page: &mut Page<'_>, family: &Family) {
 }
 
 fn write_signal(page: &mut Page<'_>, signal: &MissedSignal) {
-    let sender = signal.frame.as_ref().map_or("The program".to_owned(), |frame| page.frame(frame));
+    let sender = signal.frame.as_ref().map_or("The program".to_owned(), |frame| page.style.frame(frame));
     let (name, receiver) = (&signal.name, command(&signal.receiver));
     let (what, remedy) = match (signal.reached_orphan, signal.to_group) {
         (true, _) => (format!("{name}, which they survived"), "Follow it with SIGKILL."),

@@ -120,7 +120,7 @@ impl Transcript {
         let (end, mut ledger) = (Instant::now(), Ledger::default());
         let mut source = self.attach(ending).unwrap();
         while source.step(&|| Some(end), &mut |event| ledger.apply(event)).unwrap() {}
-        analyze(&ledger)
+        analyze(&ledger, &Default::default())
     }
 }
 

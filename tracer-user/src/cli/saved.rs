@@ -1,0 +1,99 @@
+//! `fdtrace report` and `fdtrace diff`, which read what a trace has saved.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use super::arguments::{Common, DiffFormat, Format, Reporting};
+use super::caller::Caller;
+use super::messages::reason;
+use super::reporter::{Reporter, finish_recording};
+use crate::analysis::diff;
+use crate::analysis::report::{Report, SCHEMA};
+use crate::output;
+use crate::recording::{self, Intake};
+
+const LARGEST_JSON: u64 = 1 << 30;
+const REMEDY: &str = "give a file from `--record` or `--format json`";
+
+pub fn report(path: &Path, options: &Reporting, caller: Option<&Caller>) -> Result<u8> {
+    let mut reporter = Reporter::new(&options.common, caller)?;
+    let mut intake = reporter.intake(options, caller)?;
+    let report = load(path, &reporter, &mut intake, options.record.is_some())?;
+    let recorded = finish_recording(&mut intake, options);
+    reporter.write(&guarded(|| Ok(reporter.render(&report, options.format())))?)?;
+    recorded.map(|()| reporter.status(&report).unwrap_or(0))
+}
+
+pub fn diff(paths: [&PathBuf; 2], format: Option<DiffFormat>, options: &Common, caller: Option<&Caller>) -> Result<u8> {
+    let mut reporter = Reporter::new(options, caller)?;
+    let load = |path| load(path, &reporter, &mut Intake::new(reporter.redaction.clone(), None), false);
+    let (before, after) = (load(paths[0])?, load(paths[1])?);
+    let is_json = format.map_or(options.format_of_file() == Format::Json, |format| format == DiffFormat::Json);
+    let text = guarded(|| {
+        let diff = diff::compare(&before, &after);
+        Ok(if is_json { output::json(&diff) } else { output::diff(&diff, &reporter.style_of_text()) })
+    })?;
+    reporter.write(text.as_bytes())?;
+    Ok(reporter.status(&after).unwrap_or(0))
+}
+
+fn load(path: &Path, reporter: &Reporter, intake: &mut Intake, is_recorded_again: bool) -> Result<Report> {
+    let unreadable = |error: io::Error| anyhow!("cannot read {} ({}): {REMEDY}", path.display(), reason(&error));
+    let mut file: Box<dyn Read> =
+        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(unreadable)?) };
+    let mut start = Vec::new();
+    file.by_ref().take(64).read_to_end(&mut start).map_err(unreadable)?;
+    let input = BufReader::new(start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).chain(file));
+    let read = || {
+        ensure!(!start.trim_ascii().is_empty(), "it is empty: {REMEDY}");
+        if recording::is_recording(&start) {
+            recording::replay(input, intake)?;
+            return Ok(reporter.analyze(&intake.ledger));
+        }
+        let report = read_json(input)?;
+        ensure!(!is_recorded_again, "a JSON report has no events for `--record`: give a recording");
+        ensure!(
+            reporter.tolerance.patterns.is_empty() && reporter.tolerance.max_open.is_none(),
+            "a JSON report has been judged already: give a recording, or use `--ignore` and `--max-open` when you trace"
+        );
+        Ok(reporter.redaction.as_ref().map(|redaction| redaction.of(&report)).unwrap_or(report))
+    };
+    guarded(read).with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Of the reports that `--interval` has written one after another, the last that is whole.
+fn read_json(mut input: impl BufRead) -> Result<Report> {
+    ensure!(input.fill_buf()?.trim_ascii_start().starts_with(b"{"), "it is no recording and no JSON report: {REMEDY}");
+    let (mut input, mut latest) = (input.take(LARGEST_JSON), None);
+    let values = serde_json::Deserializer::from_reader(&mut input).into_iter::<Value>();
+    let error = values.map(|value| value.map(|value| latest = Some(value))).find_map(Result::err);
+    ensure!(input.limit() > 0, "it is larger than 1 GiB: give a recording instead");
+    let value = match (latest, &error) {
+        (Some(value), _) => value,
+        (None, Some(error)) if !error.is_eof() => bail!("its JSON is damaged ({error}): copy it again"),
+        (None, _) => bail!("its JSON is cut short: copy it again"),
+    };
+    let schema = value["schema"].as_u64().filter(|_| value["processes"].is_array());
+    let schema = schema.with_context(|| format!("it is JSON, but no report: {REMEDY}"))?;
+    ensure!(schema <= SCHEMA.into(), "it has schema {schema}, and this fdtrace reads up to {SCHEMA}: upgrade fdtrace");
+    let mut report: Report = serde_json::from_value(value)
+        .map_err(|error| anyhow!("it was edited, or is from a newer fdtrace ({error}): try the latest"))?;
+    report.warnings.extend(error.map(|_| "The file is damaged after this report, which may not be its last.".into()));
+    Ok(report)
+}
+
+/// The ledger and the outputs rely on what a trace guarantees, and an edited file need not.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    panic::set_hook(usual);
+    outcome.unwrap_or_else(|_| {
+        bail!("its contents contradict each other: unless it was edited, please report this as a bug")
+    })
+}
