@@ -61,7 +61,7 @@ pub struct Arguments {
     /// Also find the callers of Node's streams and connections, which open a tick later. Slows each tick
     #[arg(long)]
     pub async_stacks: bool,
-    /// How to trace
+    /// How to trace; poll needs no root
     #[arg(long, value_enum, default_value_t = Choice::Auto)]
     pub backend: Choice,
     /// eBPF's buffer for events, in KiB; raise it if the report says that events were lost
@@ -183,13 +183,9 @@ pub enum Task {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Choice {
-    /// The best that works
     Auto,
-    /// Linux, as root
     Ebpf,
-    /// macOS, as root, where System Integrity Protection allows it
     Dtrace,
-    /// Anywhere, without root. Only the hook gives lines
     Poll,
 }
 

@@ -39,6 +39,8 @@ pub enum ProcessChange {
     Reaped,
     /// The soft limit on its descriptors.
     Limit(u64),
+    /// Its memory, between two full observations.
+    Resident(u64),
     Observed {
         parent: Pid,
         command: Option<Text>,

@@ -39,6 +39,7 @@ impl Ledger {
                 process.last_signal = Some(ReceivedSignal { at, name: signal, to_group, stack, receiver });
             }),
             ProcessChange::Limit(limit) => self.update(pid, |process| process.descriptor_limit = Some(limit)),
+            ProcessChange::Resident(bytes) => self.update(pid, |process| process.resident_bytes = Some(bytes)),
             ProcessChange::Observed { parent, command, resident_bytes } => self.update(pid, |process| {
                 process.parent = process.parent.or(Some(parent));
                 process.command = command.unwrap_or_else(|| process.command.clone());

@@ -163,6 +163,10 @@ pub fn usage(report: &Report, timeline: &Timeline) -> String {
 
 /// The top of a chart, and whether that is the limit. A distant limit would flatten the growth.
 pub fn scale(timeline: &Timeline) -> (u64, bool) {
-    let peak = timeline.counts.iter().copied().max().unwrap_or(0).max(1);
-    timeline.limit.filter(|&limit| (peak..=peak * 4).contains(&limit)).map_or((peak, false), |limit| (limit, true))
+    let peak = timeline.counts.iter().copied().max().unwrap_or(0);
+    let mut round_numbers = (1..19).flat_map(|power| [10, 15, 20, 30, 50, 75].map(|it| it * 10_u64.pow(power - 1)));
+    let floor = if timeline.resource == Resource::Descriptor { 100 } else { 10 };
+    let top = round_numbers.find(|&top| top > peak && top >= floor).unwrap_or(peak);
+    let near_limit = timeline.limit.filter(|&limit| limit >= peak && limit <= top.max(peak * 4));
+    near_limit.map_or((top, false), |limit| (limit, true))
 }

@@ -19,6 +19,10 @@ pub struct Style {
 }
 
 impl Style {
+    pub fn in_full(&self) -> Self {
+        Self { all: true, ..self.clone() }
+    }
+
     pub fn path(&self, path: &str) -> String {
         let below = |directory: &Option<String>| {
             path.strip_prefix(directory.as_deref()?)?.strip_prefix('/').filter(|rest| !rest.is_empty())

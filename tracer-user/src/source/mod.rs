@@ -13,6 +13,7 @@ pub mod lookup;
 #[cfg(any(target_os = "macos", test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code, reason = "only its records are fuzzed"))]
 mod macos;
+mod memory_gauge;
 mod observer;
 mod orphans;
 mod output;

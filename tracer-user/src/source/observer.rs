@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::clock::Clock;
 use super::last_opened::LastOpened;
+use super::memory_gauge::MemoryGauge;
 use super::roster::Roster;
 use super::system::{Life, System};
 use crate::event::{Ending, Event, Fact, Fd, Gap, Pid, ProcessChange, TableChange, TableId, TableListing, Time};
@@ -28,6 +29,7 @@ pub struct Observer {
     /// The events say little about a descriptor, so the tables are listed at every look.
     pub always_lists: bool,
     last_opened: LastOpened,
+    memory: MemoryGauge,
     clock: Clock,
     held_back: VecDeque<Event>,
     next_look: Time,
@@ -49,6 +51,7 @@ impl Observer {
             system,
             always_lists: false,
             last_opened: LastOpened::default(),
+            memory: MemoryGauge::default(),
             clock,
             held_back,
             next_look,
@@ -155,6 +158,9 @@ impl Observer {
         if at_everything {
             self.is_in_doubt = false;
             self.look_at_processes();
+        } else {
+            let facts = self.memory.read_if_due(&*self.system, &self.roster, self.clock.now());
+            facts.into_iter().for_each(|fact| self.hold_back(fact));
         }
         self.look_at_watches();
         // No probe sees a process that is not traced reap its child.

@@ -40,14 +40,14 @@ pub fn bars(bars: &[Bar]) -> Markup {
 
 pub fn timeline(report: &Report, timeline: &Timeline) -> Markup {
     let (top, shows_limit) = phrases::scale(timeline);
-    let mark = report.mark.map(|mark| format!("left:{:.1}%", (mark * 100.0 / report.seconds).clamp(0.0, 100.0)));
+    let mark = report.mark.map(|mark| (mark * 100.0 / report.seconds).clamp(0.0, 100.0));
     html! {
         figure {
             figcaption { (Plain(phrases::usage(report, timeline))) }
             div.plot.limited[shows_limit] {
                 span.top { (number(top)) @if shows_limit { ", the limit" } }
                 (area(&timeline.counts, top))
-                @if let Some(position) = mark { span.mark style=(position) { "mark" } }
+                @if let Some(at) = mark { span.mark.late[at > 50.0] style=(format!("--at:{at:.1}%")) { "mark" } }
             }
             div.axis { span { "0 s" } span { (seconds(report.seconds / 2.0)) } span { (seconds(report.seconds)) } }
         }

@@ -28,26 +28,29 @@ pub fn render(report: &Report, style: &Style) -> Markup {
         let frames = path.frames.iter().enumerate().filter(|(index, frame)| *index == 0 || !frame.runtime);
         let mut labels: Vec<String> = frames.take(MOST_FRAMES).map(|(_, frame)| paths::label(style, frame)).collect();
         labels.push(plural(phrases::noun(path.resource)));
-        root.open += path.counts.open;
         labels.into_iter().rev().fold(&mut root, |caller, label| {
             let node = caller.callees.entry(label).or_default();
             (node.open, node.is_alarm) = (node.open + path.counts.open, node.is_alarm || is_alarm);
             node
         });
     }
-    html! { div.flame { (row(&root, root.open / SMALLEST_SHARE)) } p.note { "Click a frame to widen it." } }
+    html! {
+        // Each resource has the whole width, since their counts do not add up.
+        @for resource in &root.callees { div.flame { (row(resource.1.open, [resource].into(), resource.1.open / SMALLEST_SHARE)) } }
+        p.note { "Click a frame to widen it." }
+    }
 }
 
-fn row(caller: &Node, fewest: u64) -> Markup {
-    let mut callees: Vec<_> = caller.callees.iter().filter(|(_, node)| node.open >= fewest).collect();
+fn row(total: u64, mut callees: Vec<(&String, &Node)>, fewest: u64) -> Markup {
+    callees.retain(|(_, node)| node.open >= fewest);
     callees.sort_by_key(|(_, node)| std::cmp::Reverse(node.open));
     html! {
         div.row {
             @for (label, node) in callees {
-                div.call style=(format!("--share:{:.3}%", node.open as f64 * 100.0 / caller.open as f64)) {
+                div.call style=(format!("--share:{:.3}%", node.open as f64 * 100.0 / total as f64)) {
                     @let text = format!("{label}: {}", number(node.open));
                     div.frame.alarm[node.is_alarm] tabindex="0" title=(Plain(&*text)) { (Plain(&*text)) }
-                    @if !node.callees.is_empty() { (row(node, fewest)) }
+                    @if !node.callees.is_empty() { (row(node.open, node.callees.iter().collect(), fewest)) }
                 }
             }
         }

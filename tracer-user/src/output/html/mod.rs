@@ -12,6 +12,7 @@ use super::text::{self, Page};
 use super::{Style, inert, phrases, process_tree};
 use crate::analysis::report::{Report, Site};
 use crate::analysis::words::{counted, number, size};
+use crate::event::Resource;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 const MOST_SITES: usize = 200;
@@ -27,7 +28,6 @@ impl<T: std::ops::Deref<Target = str>> Render for Plain<T> {
 }
 
 pub fn render(report: &Report, style: &Style) -> String {
-    let in_full = &Style { all: true, ..style.clone() };
     let headline = Page::lines_of(style, |page| text::headline::write(page, report));
     let (shown, others): (Vec<&Site>, Vec<&Site>) = report.sites.iter().partition(|site| site.alarm || site.notable);
     let remarks = Page::lines_of(style, |page| {
@@ -37,7 +37,7 @@ pub fn render(report: &Report, style: &Style) -> String {
         text::write_leaked_into_children(page, report);
         text::write_ignored(page, report);
     });
-    let failures = Page::lines_of(in_full, |page| text::failures::write_others(page, report));
+    let failures = Page::lines_of(&style.in_full(), |page| text::failures::write_others(page, report));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -89,7 +89,8 @@ fn left_out(count: usize, most: usize) -> Markup {
 
 /// Those of all sites, and of what predates the trace.
 fn targets(report: &Report, style: &Style) -> Markup {
-    let of_sites = report.sites.iter().map(|site| (&site.holdings, site.alarm, phrases::place(style, site)));
+    let sites = report.sites.iter().filter(|site| site.resource != Resource::Process);
+    let of_sites = sites.map(|site| (&site.holdings, site.alarm, phrases::place(style, site)));
     let older = report.processes.iter().filter_map(|process| process.older.as_ref());
     let all = of_sites.chain(older.map(|older| (&older.holdings, false, "older than the trace".to_owned())));
     let mut bars = Vec::new();

@@ -24,7 +24,10 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, report: &Report, timeline: &Timel
     let counts =
         (1..=width).filter_map(|column| timeline.counts.get((column * points).div_ceil(width).checked_sub(1)?));
     let below_limit = Rect { y: plot.y + u16::from(shows_limit), height: plot.height - u16::from(shows_limit), ..plot };
-    frame.render_widget(Sparkline::default().data(counts.copied()).max(top).style(bars), below_limit);
+    // The least that is drawn is an eighth of a row.
+    let least = top.div_ceil(u64::from(below_limit.height.max(1)) * 8);
+    let heights = counts.map(|&count| if count > 0 { count.max(least) } else { 0 });
+    frame.render_widget(Sparkline::default().data(heights).max(top).style(bars), below_limit);
 
     frame.render_widget(Line::from(phrases::usage(report, timeline)), axis);
     frame.render_widget(Line::from(seconds(report.seconds)).right_aligned().dim(), axis);

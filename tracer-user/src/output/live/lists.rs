@@ -35,7 +35,7 @@ pub fn sites(report: &Report, style: &Style, filter: &str) -> Vec<Entry> {
     let entry = |site: &Site| {
         let amount = match site.since_mark.as_ref().filter(|new| new.open > 0) {
             Some(new) => format!("+{} (of {})", phrases::kinds(&new.holdings), number(site.counts.open)),
-            None => phrases::title(site),
+            None => title(site),
         };
         let line = site.frame.as_ref().and_then(|frame| frame.line).zip(site.source.as_ref());
         Entry {
@@ -50,6 +50,12 @@ pub fn sites(report: &Report, style: &Style, filter: &str) -> Vec<Entry> {
         }
     };
     sites.into_iter().map(entry).collect()
+}
+
+/// The rate gives way to the amount.
+fn title(site: &Site) -> String {
+    let title = phrases::title(site).replace(" per burst", "/burst").replace(" per second", "/s");
+    if title.len() <= AMOUNT_WIDTH { title } else { phrases::amount(site) }
 }
 
 fn mentions(site: &Site, filter: &str) -> bool {

@@ -10,8 +10,8 @@ use super::lists::{Entry, PROCESS_HEADINGS};
 use super::{Tab, View, chart};
 use crate::analysis::report::Report;
 use crate::analysis::words::seconds;
+use crate::output::inert;
 use crate::output::text::{self, Page};
-use crate::output::{self, inert};
 
 /// With fewer rows than this, the list needs them all.
 const ROWS_FOR_A_CHART: u16 = 16;
@@ -97,17 +97,20 @@ impl View {
         let Some(site) = report.sites.iter().find(|site| *site.id == *id) else {
             return vec!["This site has become a part of another.".into()];
         };
-        Page::lines_of(&output::Style { all: true, ..self.style.clone() }, |page| text::site::write(page, report, site))
+        Page::lines_of(&self.style.in_full(), |page| text::site::write(page, report, site))
     }
 
     fn warnings(&self, report: &Report) -> Vec<String> {
-        let lines = Page::lines_of(&self.style, |page| {
+        let mut lines = Page::lines_of(&self.style, |page| {
             report.warnings.iter().for_each(|warning| page.line(warning));
-            text::failures::write_serious(page, report);
             text::write_older(page, report);
-            page.paragraph();
+        });
+        let failures = Page::lines_of(&self.style.in_full(), |page| {
+            text::failures::write_serious(page, report);
             text::failures::write_others(page, report);
         });
+        let gap = (!lines.is_empty() && !failures.is_empty()).then(String::new);
+        lines.extend(gap.into_iter().chain(failures));
         if lines.is_empty() {
             vec!["There is no gap in the trace so far, and no call has failed.".into()]
         } else {

@@ -76,7 +76,7 @@ impl Splice {
             }
             Executed { table, .. } => self.table(Some(table)),
             Signalled { stack, .. } => self.stack(stack.as_mut()),
-            RanChild | Exited(_) | Reaped | Limit(_) | Observed { .. } => {}
+            RanChild | Exited(_) | Reaped | Limit(_) | Resident(_) | Observed { .. } => {}
         }
     }
 
