@@ -10,6 +10,7 @@ mod i386;
 mod launch;
 mod node;
 mod processes;
+mod python;
 mod random_operations;
 mod report;
 mod stacks;

@@ -6,6 +6,7 @@
 
 pub mod familiar;
 pub mod layout;
+pub mod python;
 pub mod settings;
 pub mod wire;
 

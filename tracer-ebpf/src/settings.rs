@@ -99,6 +99,8 @@ pub mod standing {
 pub mod runtime {
     /// The second is the offset of `shared` in a `JSFunction`.
     pub const NODE: u32 = 1;
+    /// The `PYTHONS` map has the rest.
+    pub const PYTHON: u32 = 2;
 }
 
 /// Indexes of the per-CPU `COUNTERS` map: one for each way in which the probes can miss something.

@@ -11,6 +11,8 @@ pub enum Kind {
     StackPiece,
     /// `RuntimeNotes`, then pairs of `u64` whose meaning the runtime gives. It follows the stack's pieces.
     RuntimeNotes,
+    /// `CodePart`, then the start of that object. It comes before the first notes that name the code.
+    CodePart,
     /// `Piece`, then bytes of the table's bitmap of open descriptors.
     OpenBitsPiece,
     /// `Piece`, then the `i32` numbers of an inotify instance's watches.
@@ -208,8 +210,17 @@ records! {
         /// An earlier request, whose stack is to be used if it is known.
         on_behalf_of: u64,
     }
-    RuntimeNotes[8] {
+    RuntimeNotes[16] {
         /// What the thread is executing, as a `Scheduled` record named it, or 0.
         task: u64,
+        /// Bits whose meaning the runtime gives.
+        state: u64,
+    }
+    /// An object that a runtime's code object refers to.
+    CodePart[24] {
+        code: u64,
+        address: u64,
+        part: u32,
+        first_line: u32,
     }
 }

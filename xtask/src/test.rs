@@ -1,5 +1,7 @@
 //! The tests and the linters.
 
+pub mod languages;
+
 use std::ffi::OsString;
 use std::process::Command;
 
@@ -25,6 +27,7 @@ pub fn test(all_nodes: bool, arguments: &[OsString]) -> Result<()> {
     }
     let mut command = cargo();
     command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(all_nodes)?);
+    command.envs(languages::environment(all_nodes)?);
     if is_linux && !shell::is_root() {
         // Only the test programs run as root, so the build directory stays the user's.
         let runner = r#"["sh", "-c", 'exec sudo -E env -u SUDO_UID -u SUDO_GID "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
@@ -51,6 +54,7 @@ pub fn lint() -> Result<()> {
     run("shellcheck", &[".ci/run", "xtask/src/vm/init.sh", "xtask/src/vm/build-tool.sh"])?;
     // The tests compile their own C with the same warnings.
     run("cc", &["-fsyntax-only", "-Wall", "-Wextra", "-Werror", "examples/indexer.c", "xtask/src/bench/load.c"])?;
+    languages::lint()?;
     node::install_packages()?;
     shell::run(node::npm()?.args(["run", "lint"]))
 }

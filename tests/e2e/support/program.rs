@@ -69,13 +69,15 @@ impl Program {
         Report::parse(&fs::read_to_string(self.path("report.json")).expect(&errors), self)
     }
 
-    /// The labels in the source, which end a line as `// @label`, with their line numbers.
+    /// The labels in the source, which end a line as `// @label` or `# @label`, with their line numbers.
     pub fn labels(&self) -> Vec<(String, u64)> {
         let source = fs::read_to_string(&self.source).unwrap();
         source
             .lines()
             .zip(1..)
-            .filter_map(|(line, number)| Some((line.split_once("// @")?.1.to_owned(), number)))
+            .filter_map(|(line, number)| {
+                Some((line.split_once("// @").or(line.split_once("# @"))?.1.to_owned(), number))
+            })
             .collect()
     }
 }

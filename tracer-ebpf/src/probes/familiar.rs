@@ -32,7 +32,9 @@ pub fn forget_all(record: &Record) {
 pub fn locate(record: &mut Record, registers: &Registers, limit: u64) {
     record.loops.place =
         mix(mix(mix(limit << 32 | u64::from(record.header.pid), registers.ip), registers.sp), registers.lr);
-    record.loops.seed = mix(record.loops.place, CODE_CHANGED.get(0).copied().unwrap_or(0));
+    // An interpreter's native stack is the same for all of its lines, and only the notes differ.
+    let notes = mix(record.loops.note_hash, record.loops.note_state);
+    record.loops.seed = mix(mix(record.loops.place, notes), CODE_CHANGED.get(0).copied().unwrap_or(0));
     record.loops.frame_pointer = registers.fp;
 }
 

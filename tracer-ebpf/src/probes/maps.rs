@@ -1,5 +1,6 @@
 //! State that is shared with the loader.
 
+use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, PerCpuArray, RingBuf};
 use fdtrace_ebpf::layout::{Field, Layout};
@@ -36,6 +37,11 @@ pub fn opaque<T: Copy>(value: &T) -> T {
 pub fn standing_of(pid: u32) -> u32 {
     // SAFETY: the value is copied at once, and any bits are a valid `u32`.
     unsafe { TRACED.get(pid) }.copied().unwrap_or(0)
+}
+
+#[inline(always)]
+pub fn has_room_for_stacks() -> bool {
+    EVENTS.query(BPF_RB_AVAIL_DATA.into()) <= opaque(&SETTINGS.ring_bytes_for_stacks)
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use crate::kernel::{member, read, read_user};
 use crate::maps::{TRACED, count, standing_of};
 use crate::record::{Probe, Record};
 use crate::task::Task;
-use crate::{mapping, stack, table};
+use crate::{mapping, runtime, stack, table};
 
 /// The most of a command line that is sent.
 const ARGUMENT_BYTES: u64 = 1024;
@@ -33,6 +33,8 @@ pub fn forked(child: Task) {
         }
     } else if TRACED.insert(fork.child, child_standing, 0).is_err() {
         return count(Counter::ProcessesNotFollowed);
+    } else {
+        runtime::forked(record, fork.child);
     }
     if child_standing == standing::TRACED {
         stack::capture(record);
@@ -53,6 +55,7 @@ pub fn executed() -> Option<u32> {
         _ => return None,
     };
     let record = Record::begin(Probe::Exec, pid, 0)?;
+    runtime::executed(record);
     let task = Task::current();
     // The later calls of a 32-bit program are noticed only if their numbers happen to have a role.
     if Task::is_in_foreign_call() {

@@ -8,6 +8,7 @@ use aya_ebpf::helpers::generated::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use bytemuck::Pod;
+use fdtrace_ebpf::familiar::mix;
 use fdtrace_ebpf::settings::{ATTENTION, Counter};
 use fdtrace_ebpf::wire::{Header, Kind, flag};
 
@@ -72,8 +73,12 @@ pub struct LoopState {
     pub runtime: [u32; 2],
     pub bits: u64,
     pub note_count: u64,
+    /// Of the notes that were taken before the stack was copied.
+    pub note_hash: u64,
+    pub note_state: u64,
     pub notes: [[u64; 2]; MOST_NOTES],
     pub candidates: [u64; 50],
+    pub python: runtime::python::Walk,
 }
 
 impl Record {
@@ -127,6 +132,21 @@ impl Record {
     pub fn word_at(&self, offset: u16) -> u64 {
         // SAFETY: the word is aligned, and lies in the payload.
         unsafe { *self.payload.as_ptr().add(usize::from(offset) & (PIECE as usize - 8)).cast() }
+    }
+
+    /// Leaves out direct recursion. Returns false when there is no room for more notes.
+    #[inline(always)]
+    pub fn note_unless_repeated(&mut self, note: [u64; 2]) -> bool {
+        let count = opaque(&self.loops.note_count) as usize;
+        let [first, second] = self.loops.notes[count.wrapping_sub(1) % MOST_NOTES];
+        if count > 0 && first == note[0] && second == note[1] {
+            return true;
+        }
+        let Some(slot) = self.loops.notes.get_mut(opaque(&self.loops.note_count) as usize) else { return false };
+        *slot = note;
+        self.loops.note_count += 1;
+        self.loops.note_hash = mix(mix(self.loops.note_hash, note[0]), note[1]);
+        true
     }
 
     #[inline(always)]

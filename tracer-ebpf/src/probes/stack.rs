@@ -1,13 +1,12 @@
 //! Copies the used part of the user stack. The reader unwinds it, so no frame pointers are needed.
 
-use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
 use fdtrace_ebpf::layout::Field;
 use fdtrace_ebpf::settings::{Counter, STACK_LIMIT};
 use fdtrace_ebpf::wire::{Kind, StackPiece, flag};
 
 use crate::call::Call;
 use crate::kernel::{member, repeat};
-use crate::maps::{EVENTS, SETTINGS, count, opaque};
+use crate::maps::{SETTINGS, count, has_room_for_stacks, opaque};
 use crate::record::{PIECE, Record};
 use crate::task::Task;
 use crate::{familiar, runtime};
@@ -40,19 +39,19 @@ fn copy(record: &mut Record, limit: u64) {
     if registers.sp == 0 {
         return;
     }
+    runtime::begin_stack(record);
     record.loops.cursor = registers.sp - BELOW_SP;
     familiar::locate(record, &registers, limit);
     if familiar::recognise(record) {
         return;
     }
-    if EVENTS.query(BPF_RB_AVAIL_DATA.into()) > opaque(&SETTINGS.ring_bytes_for_stacks) {
+    if !has_room_for_stacks() {
         return count(Counter::StacksDropped);
     }
     let (place, seed) = (record.loops.place, record.loops.seed);
     *record.body() = StackPiece { index: 0, address: 0, place, seed, registers, user: Task::current().user() };
-    record.loops.end = registers.sp + used_bytes(registers.sp).min(limit);
+    record.loops.end = registers.sp + used_bytes(registers.sp).min(limit).min(runtime::native_bytes(record));
     record.loops.pieces_sent = 0;
-    runtime::begin_stack(record);
     repeat(2 * (STACK_LIMIT / 4096) as u32, |_| send_next_piece(record));
     if record.loops.pieces_sent > 0 {
         runtime::end_stack(record);
@@ -69,7 +68,7 @@ fn used_bytes(sp: u64) -> u64 {
     if below_main < LARGEST_STACK {
         return below_main;
     }
-    let below_thread = member::<u64>(task.0, Field::TaskThreadPointer).wrapping_sub(sp);
+    let below_thread = Task::current_thread_pointer().wrapping_sub(sp);
     if below_thread < LARGEST_STACK { below_thread } else { UNBOUNDED }
 }
 

@@ -40,6 +40,11 @@ impl Task {
         of_current(Field::TaskFiles)
     }
 
+    #[inline(always)]
+    pub fn current_thread_pointer() -> u64 {
+        member(Self::current().0, Field::TaskThreadPointer)
+    }
+
     /// 0 if the process is outside fdtrace's namespace.
     #[inline(always)]
     pub fn pid(self) -> u32 {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::report::Site;
 use super::words::counted;
-use crate::event::Frame;
+use crate::event::{Frame, Language};
 use crate::ledger::{Gaps, Ledger};
 
 pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
@@ -32,17 +32,28 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
                 .into(),
         );
     }
-    if shown.iter().any(|site| site.caller_hidden) {
+    let is_hidden_in = |language| {
+        let is_in = |frame: &Frame| frame.language == language;
+        shown.iter().any(|site| site.caller_hidden && site.frame.as_ref().is_some_and(is_in))
+    };
+    if is_hidden_in(Language::Python) {
+        warnings.push("A caller is hidden, because a thread ran only Python's standard library for it.".into());
+    }
+    if is_hidden_in(Language::JavaScript) {
         warnings.push(match ledger.has_async_stacks {
             _ if &*ledger.backend != "ebpf" => "A caller is hidden, because the runtime made the call a tick later.",
             false => "A caller is hidden, because the runtime made the call a tick later. Trace again with --async-stacks.",
             true => "A caller is hidden even from --async-stacks: it ran before the attach, or through a promise.",
         }.into());
     }
-    if frames().any(Frame::is_unread) {
+    let is_unread_in = |language| frames().any(|frame| frame.is_unread() && frame.language == language);
+    if is_unread_in(Language::JavaScript) {
         warnings.push(
             "Some JavaScript frames were gone before they could be read, as when a program exits at once.".into(),
         );
+    }
+    if is_unread_in(Language::Python) {
+        warnings.push("Some Python frames could not be read, as happens in a program's first milliseconds.".into());
     }
     if frames().any(|frame| frame.runtime && !frame.is_script()) {
         warnings.push("Where only the runtime is on a stack, the code that asked for the call is not known.".into());

@@ -34,7 +34,7 @@ pub use {
     memory_hold::MemoryHold,
     native::{AddressSpace, Module, Registers, StackCopy},
     resolver::StackResolver,
-    runtime::{Hook, Runtime, RuntimeKind, SHELF_LIFE, task_counters},
+    runtime::{Hook, Runtime, SHELF_LIFE, task_counters},
     walker::{StackWalker, UnresolvedStack},
 };
 
@@ -44,6 +44,8 @@ pub const HARNESSES: &[crate::hostile::Harness] = &[
     symbols::harness::MACH_O,
     symbols::harness::PERF_MAP,
     runtime::harness::V8_HEAP,
+    runtime::harness::PYTHON_CODE,
+    runtime::harness::DISTRIBUTION,
     script::harness::SOURCE_MAP,
     script::harness::SCRIPT,
     script::harness::MANIFEST,

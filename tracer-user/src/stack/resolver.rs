@@ -3,21 +3,20 @@
 use super::Identity;
 use super::excerpt::Excerpts;
 use super::native::{NativeFrame, Symbolizer};
-use super::runtime::Program;
-use super::script::ScriptResolver;
+use super::runtime::{Program, Sources};
 use super::walker::{UnresolvedFrame, UnresolvedStack};
 use crate::event::{Excerpt, Frame, Stack, Text};
 
 #[derive(Default)]
 pub struct StackResolver {
     symbolizer: Symbolizer,
-    scripts: ScriptResolver,
+    sources: Sources,
     excerpts: Excerpts,
 }
 
 impl StackResolver {
     pub fn resolve(&mut self, unresolved: &UnresolvedStack) -> Stack {
-        let mut stack = Stack { complete: unresolved.complete, ..Stack::default() };
+        let mut stack = Stack { complete: unresolved.complete, cleanup: unresolved.cleanup, ..Stack::default() };
         let mut is_housekeeping = false;
         for part in std::iter::successors(Some(unresolved), |part| part.scheduler.as_deref()) {
             is_housekeeping |= self.append(part, &mut stack);
@@ -28,31 +27,33 @@ impl StackResolver {
         }
         if let (Some(listener), Some(program)) = (&unresolved.listener, &unresolved.program) {
             // Nothing shows that it made the call.
-            stack.listener = Some(Frame { approximate: true, ..listener.resolve(&mut self.scripts, program).0 });
+            stack.listener = Some(Frame { approximate: true, ..program.resolve(listener, &mut self.sources).0 });
         }
         stack
     }
 
     /// What could not be read, as sentences.
     pub fn take_gaps(&mut self) -> Vec<Text> {
-        self.scripts.take_gaps()
+        self.sources.take_gaps()
     }
 
     /// Returns whether the runtime made the call for itself, and only interrupted the script.
     fn append(&mut self, part: &UnresolvedStack, stack: &mut Stack) -> bool {
         let has_scripts = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Script(_)));
+        let prefers_lines = has_scripts && part.program.as_ref().is_some_and(|program| program.prefers_lines());
         let mut is_innermost = stack.frames.is_empty();
         let (mut own_functions, mut is_housekeeping) = (Vec::new(), false);
         for frame in &part.frames {
             match (frame, &part.program) {
                 (UnresolvedFrame::Script(frame), Some(program)) => {
-                    let (frame, excerpt) = frame.resolve(&mut self.scripts, program);
+                    let (frame, excerpt) = program.resolve(frame, &mut self.sources);
                     is_innermost = false;
-                    stack.push(frame, |_| excerpt);
+                    stack.push(frame, |frame| excerpt.or_else(|| program.excerpt_from_file(frame, &mut self.sources)));
                 }
                 (UnresolvedFrame::Script(_), None) => {}
                 (UnresolvedFrame::Native(native), program) => {
-                    for frame in self.native_frames(native, program.as_deref(), part.identity) {
+                    for mut frame in self.native_frames(native, program.as_deref(), part.identity) {
+                        frame.runtime |= prefers_lines && frame.line.is_none();
                         own_functions.extend(frame.function.clone().filter(|_| frame.runtime));
                         is_housekeeping |=
                             is_innermost && program.as_ref().is_some_and(|it| it.is_housekeeping(&frame));
@@ -74,10 +75,8 @@ impl StackResolver {
         if let (Some(program), Some(module)) = (program, &native.module) {
             for frame in &mut frames {
                 frame.runtime |= program.is_own(module);
-                frame.package = self
-                    .scripts
-                    .package_of(&module.path.to_string_lossy(), &program.application)
-                    .filter(|_| !frame.runtime);
+                let package = program.package_of(&module.path.to_string_lossy(), &mut self.sources);
+                frame.package = package.filter(|_| !frame.runtime);
             }
         }
         frames

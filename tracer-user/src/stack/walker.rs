@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::native::{NativeFrame, Step, Unwinder};
 use super::runtime::{Program, Role, ScriptFrame};
 use super::{AddressSpace, Identity, Runtime, StackCopy};
-use crate::event::StackId;
+use crate::event::{Cleanup, StackId};
 
 /// How many distinct stacks are remembered. One that is forgotten gets a new id when it comes again.
 const REMEMBERED_STACKS: usize = 50_000;
@@ -23,6 +23,7 @@ const MOST_TICKS: u8 = 6;
 pub struct UnresolvedStack {
     pub(super) frames: Vec<UnresolvedFrame>,
     pub(super) complete: bool,
+    pub(super) cleanup: Option<Cleanup>,
     /// Whose rights apply to reading the source.
     pub(super) identity: Identity,
     /// None in a process without a language runtime.
@@ -62,6 +63,7 @@ enum Link<'a> {
 struct Walked<'a> {
     links: Vec<Link<'a>>,
     complete: bool,
+    cleanup: Option<Cleanup>,
     /// The highest among its script frames.
     role: Role,
     /// The frame pointers of the frames in dependencies.
@@ -92,7 +94,8 @@ impl StackWalker {
         };
         let program = runtime.as_ref().map(|runtime| runtime.program().clone());
         let known = self.intern(&walked, space, &program);
-        let is_searching = walked.role == Role::Dependency && known.searches < SEARCHES;
+        let is_searching =
+            walked.role == Role::Dependency && !walked.in_dependencies.is_empty() && known.searches < SEARCHES;
         // The search needs the stack itself.
         copy.basis.borrow_mut().is_unsure |= is_searching;
         if let Some(runtime) = runtime.filter(|_| is_searching)
@@ -128,10 +131,17 @@ impl StackWalker {
                 key.extend(own);
                 links.push(link);
             }
+            copy.basis.borrow_mut().is_unsure |= links.len() >= MOST_FRAMES;
             links.len() < MOST_FRAMES
         };
-        let engine = runtime.as_ref().map(|runtime| runtime.program().engine.id);
-        let complete = self.unwinder.unwind(copy, space, engine, |step| {
+        let (mut cleanup, mut has_taken_over) = (None, false);
+        let generator = runtime.as_ref().and_then(|runtime| runtime.generator());
+        let mut complete = self.unwinder.unwind(copy, space, generator, |step| {
+            cleanup = cleanup.or_else(|| runtime.as_ref()?.cleanup_at(&step, copy));
+            has_taken_over = runtime.as_ref().is_some_and(|runtime| runtime.takes_over_at(&step, copy));
+            if has_taken_over {
+                return false;
+            }
             let Some(runtime) = runtime.as_deref_mut().filter(|_| step.is_generated) else {
                 return add(Link::Native(step));
             };
@@ -141,11 +151,16 @@ impl StackWalker {
                 add(Link::Script(frame.clone()))
             })
         });
+        if let Some((frames, is_whole)) = runtime.as_mut().and_then(|it| it.noted_frames(copy, has_taken_over)) {
+            role = frames.iter().map(|frame| frame.role).fold(role, Role::max);
+            complete = frames.into_iter().all(|frame| add(Link::Script(frame))) && is_whole;
+        }
         let scheduler =
             runtime.filter(|_| role != Role::Application).and_then(|it| it.tasks.get(copy.thread, copy.task));
         let scheduler = scheduler.filter(|scheduler| scheduler.ticks < MOST_TICKS).cloned();
-        self.key.extend([complete.into(), scheduler.as_ref().map_or(0, |scheduler| scheduler.stack.id.0)]);
-        Walked { links, complete, role, in_dependencies, scheduler }
+        let flags = u64::from(complete) | u64::from(cleanup.is_some()) << 1;
+        self.key.extend([flags, scheduler.as_ref().map_or(0, |scheduler| scheduler.stack.id.0)]);
+        Walked { links, complete, cleanup, role, in_dependencies, scheduler }
     }
 
     fn intern(&mut self, walked: &Walked<'_>, space: &AddressSpace, program: &Option<Arc<Program>>) -> &mut Known {
@@ -174,6 +189,7 @@ impl StackWalker {
         Arc::new(UnresolvedStack {
             frames: walked.links.iter().map(frame).collect(),
             complete: walked.complete,
+            cleanup: walked.cleanup,
             identity: space.identity,
             program: program.clone(),
             scheduler: walked.scheduler.as_ref().map(|scheduler| scheduler.stack.clone()),

@@ -4,13 +4,15 @@
 //! decoder of the same name in the loader.
 
 pub mod node;
+pub mod python;
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
 use fdtrace_ebpf::settings::{RUNTIME_LIMIT, runtime};
+use fdtrace_ebpf::wire::{Kind, RuntimeNotes};
 
 use crate::call::Call;
-use crate::record::Record;
+use crate::record::{MOST_NOTES, Record};
 
 #[map]
 static RUNTIMES: HashMap<u32, [u32; 2]> = HashMap::with_max_entries(RUNTIME_LIMIT, 0);
@@ -29,6 +31,22 @@ pub fn of(pid: u32) -> [u32; 2] {
     unsafe { RUNTIMES.get(pid) }.copied().unwrap_or_default()
 }
 
+/// A child that goes on with its parent's program makes calls before the loader hears of it.
+#[inline(always)]
+pub fn forked(record: &Record, child: u32) {
+    if record.loops.runtime[0] == runtime::PYTHON {
+        python::inherit(record.header.pid, child);
+        let _ = RUNTIMES.insert(child, record.loops.runtime, 0);
+    }
+}
+
+#[inline(always)]
+pub fn executed(record: &Record) {
+    if is_managed(record) {
+        let _ = RUNTIMES.remove(record.header.pid);
+    }
+}
+
 /// The frames that matter in a managed program lie far up its stack.
 #[inline(always)]
 pub fn is_managed(record: &Record) -> bool {
@@ -41,9 +59,21 @@ pub fn identify_function(record: &Record, function: u64) -> u64 {
     node::shared_of(record, function)
 }
 
+/// Notes the frames that do not lie on the native stack.
 #[inline(always)]
 pub fn begin_stack(record: &mut Record) {
-    record.loops.note_count = 0;
+    (record.loops.note_count, record.loops.note_hash, record.loops.note_state) = (0, 0, 0);
+    if record.loops.runtime[0] == runtime::PYTHON {
+        python::note_frames(record);
+    }
+}
+
+/// How much of the native stack is of use, given the notes.
+#[inline(always)]
+pub fn native_bytes(record: &Record) -> u64 {
+    /// Enough to get through a library to the interpreter.
+    const BELOW_INTERPRETER: u64 = 16 * 1024;
+    if record.loops.runtime[0] == runtime::PYTHON && record.loops.note_count > 0 { BELOW_INTERPRETER } else { u64::MAX }
 }
 
 /// The record holds a piece of stack: `size` bytes from `address`.
@@ -56,9 +86,15 @@ pub fn inspect_piece(record: &mut Record, address: u64, size: u64) {
 
 #[inline(always)]
 pub fn end_stack(record: &mut Record) {
-    if record.loops.runtime[0] == runtime::NODE {
-        node::send_notes(record);
+    if !is_managed(record) {
+        return;
     }
+    let task = if record.loops.runtime[0] == runtime::NODE { node::current_task(record) } else { 0 };
+    *record.body() = RuntimeNotes { task, state: record.loops.note_state };
+    let size = record.loops.note_count.min(MOST_NOTES as u64) * 16;
+    record.append_kernel(record.loops.notes.as_ptr() as u64, size);
+    // Without the notes, the reader marks the frames that it cannot confirm.
+    record.try_send(Kind::RuntimeNotes);
 }
 
 /// The request from another thread for which this thread has opened `path`, or 0.

@@ -3,12 +3,12 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use fdtrace_ebpf::settings::standing;
-use fdtrace_ebpf::wire::{Kind, Request, RuntimeNotes, StackPiece, flag};
+use fdtrace_ebpf::wire::{Kind, Request, StackPiece, flag};
 
 use crate::call::{Call, PRESERVED_REGISTERS};
 use crate::kernel::{is_arm64, read_user, repeat};
 use crate::maps::{opaque, standing_of};
-use crate::record::{MOST_NOTES, Probe, Record};
+use crate::record::{Probe, Record};
 use crate::stack;
 use crate::task::Task;
 
@@ -74,15 +74,11 @@ fn note_if_frame(record: &mut Record, address: u64, offset: u64) -> bool {
     true
 }
 
+/// The async id that the thread is executing, or 0.
 #[inline(always)]
-pub fn send_notes(record: &mut Record) {
+pub fn current_task(record: &Record) -> u64 {
     // SAFETY: the value is copied at once, and any bits are a valid `u64`.
-    let execution_id = unsafe { EXECUTION_IDS.get(record.header.tid) }.copied();
-    *record.body() = RuntimeNotes { task: execution_id.map_or(0, read_user) };
-    let size = record.loops.note_count.min(MOST_NOTES as u64) * 16;
-    record.append_kernel(record.loops.notes.as_ptr() as u64, size);
-    // Without the notes the reader tries the `JSFunction`s, and marks what it cannot confirm.
-    record.try_send(Kind::RuntimeNotes);
+    unsafe { EXECUTION_IDS.get(record.header.tid) }.copied().map_or(0, read_user)
 }
 
 /// At the start of a `uv_fs_*` function, whose callback is argument `callback_index`.

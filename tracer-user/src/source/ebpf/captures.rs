@@ -41,7 +41,7 @@ impl Captures {
 
     pub fn add_notes(&mut self, thread: Pid, notes: &RuntimeNotes, pairs: &[u8]) {
         if let Some(copy) = self.stacks.get_mut(&thread) {
-            copy.task = notes.task;
+            (copy.task, copy.note_state) = (notes.task, notes.state);
             copy.notes = pairs.chunks_exact(16).map(bytemuck::pod_read_unaligned).collect();
         }
     }

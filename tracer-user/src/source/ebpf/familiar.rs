@@ -21,7 +21,7 @@ const SWEEP: Duration = Duration::from_secs(1);
 
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct Entry<T>(T);
+pub struct Entry<T>(pub T);
 
 // SAFETY: bytemuck's `Pod` promises all that aya's does.
 unsafe impl<T: bytemuck::Pod> Pod for Entry<T> {}

@@ -32,7 +32,7 @@ fn samples() -> Vec<Vec<u8>> {
     let records = [
         record(Kind::StackPiece, piece(0, 0x8000), bytes_of(&[0x8020u64, 0x201])),
         record(Kind::StackPiece, piece(1, 0x8020), bytes_of(&[0u64, 0x301])),
-        record(Kind::RuntimeNotes, wire::RuntimeNotes { task: 1 }, bytes_of(&[0x8000u64, 9])),
+        record(Kind::RuntimeNotes, wire::RuntimeNotes { task: 1, state: 0 }, bytes_of(&[0x8000u64, 9])),
         record(Kind::Opened, file(0xEF53, libc::S_IFREG), b"a\xff.txt\0w\0/\0"),
         record(Kind::Opened, file(0x0904_1934, 0), b"[eventfd]\0"),
         record(Kind::Connected, file(0x534F_434B, libc::S_IFSOCK), b"\x01\0/run/a\0"),

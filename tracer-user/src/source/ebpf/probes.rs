@@ -16,7 +16,7 @@ use super::familiar::Familiar;
 use super::hooks::Hooks;
 use super::kernel_layout::KernelTypes;
 use super::ring::Ring;
-use super::runtimes::Runtimes;
+use super::runtimes::{RuntimeMaps, Runtimes};
 use super::stacks::Stacks;
 use super::{Options, direct_reads, preflight, syscalls};
 use crate::event::Pid;
@@ -88,12 +88,15 @@ impl Probes {
             Outlets { ring: Ring::new(ring, options.ring_bytes)?, counters: take("COUNTERS")?.try_into()?, logger };
         let traced = take("TRACED")?.try_into()?;
         let misses_uring = !has_uring && types.tracepoint_arguments("io_uring_create").is_some();
-        let (runtime_settings, has_runtimes) = (take("RUNTIMES")?.try_into()?, take("HAS_RUNTIMES")?.try_into()?);
+        let maps = RuntimeMaps {
+            runtimes: take("RUNTIMES")?.try_into()?,
+            pythons: take("PYTHONS")?.try_into()?,
+            has_any: take("HAS_RUNTIMES")?.try_into()?,
+        };
         let familiar = Familiar::new(take("SHAPES_BY_PLACE")?.try_into()?, take("KNOWN_STACKS")?.try_into()?);
         let ebpf = Arc::new(Mutex::new(ebpf));
         let hooks = Hooks::start(ebpf.clone(), options.async_stacks)?;
-        let stacks =
-            Stacks::new(Runtimes::new(runtime_settings, has_runtimes, hooks.clone()), familiar, options.async_stacks);
+        let stacks = Stacks::new(Runtimes::new(maps, hooks.clone()), familiar, options.async_stacks);
         Ok((Self { ebpf, hooks, traced, misses_uring }, outlets, stacks))
     }
 

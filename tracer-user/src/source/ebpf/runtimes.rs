@@ -3,20 +3,27 @@
 use std::sync::Arc;
 
 use aya::maps::{Array, HashMap, MapData};
-use fdtrace_ebpf::settings::runtime;
+use fdtrace_ebpf::python;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::familiar::Entry;
 use super::hooks::Hooks;
 use crate::event::{Pid, Text};
 use crate::source::linux::process;
-use crate::stack::{AddressSpace, Memory, MemoryHold, Module, Runtime, RuntimeKind};
+use crate::stack::{AddressSpace, Memory, MemoryHold, Module, Runtime};
 
 const REMEMBERED_MODULES: usize = 10_000;
 const MOST_HOLDS: usize = 16;
 
+/// What the probes look a process up in.
+pub struct RuntimeMaps {
+    pub runtimes: HashMap<MapData, Pid, [u32; 2]>,
+    pub pythons: HashMap<MapData, Pid, Entry<python::Layout>>,
+    pub has_any: Array<MapData, u32>,
+}
+
 pub struct Runtimes {
-    settings: HashMap<MapData, Pid, [u32; 2]>,
-    has_any: Array<MapData, u32>,
+    maps: RuntimeMaps,
     hooks: Hooks,
     by_process: FxHashMap<Pid, Runtime>,
     /// Those whose hooks lie in a module that is not mapped yet.
@@ -30,9 +37,9 @@ pub struct Runtimes {
 }
 
 impl Runtimes {
-    pub fn new(settings: HashMap<MapData, Pid, [u32; 2]>, has_any: Array<MapData, u32>, hooks: Hooks) -> Self {
+    pub fn new(maps: RuntimeMaps, hooks: Hooks) -> Self {
         let (by_process, awaiting_hooks, plain_modules, holds, gaps) = Default::default();
-        Self { settings, has_any, hooks, by_process, awaiting_hooks, plain_modules, holds_memory: false, holds, gaps }
+        Self { maps, hooks, by_process, awaiting_hooks, plain_modules, holds_memory: false, holds, gaps }
     }
 
     pub fn get(&mut self, pid: Pid) -> Option<&mut Runtime> {
@@ -44,32 +51,42 @@ impl Runtimes {
         if !self.by_process.contains_key(&pid)
             && let Some(runtime) = space.modules().find_map(|module| self.detect(pid, module, space))
         {
-            let capture = runtime.capture();
-            let kind = match capture.kind {
-                RuntimeKind::Node => runtime::NODE,
-            };
-            // Without the entry, the decoder marks the frames that it cannot confirm.
-            let _ = self.settings.insert(pid, [kind, capture.parameter], 0).and_then(|()| self.has_any.set(0, 1, 0));
-            self.by_process.insert(pid, runtime);
+            self.enter(pid, runtime);
             self.awaiting_hooks.insert(pid);
             if self.holds_memory && self.holds.len() < MOST_HOLDS {
                 let hold = || MemoryHold::new(Memory::of(pid).ok()?, space.any_address()?).ok();
                 self.holds.extend(hold().map(|hold| (pid, hold)));
             }
         }
-        let hooks = self.by_process.get(&pid).filter(|_| self.awaiting_hooks.contains(&pid)).map(|it| it.hooks(space));
-        if let Some(hooks) = hooks.filter(|hooks| !hooks.is_empty()) {
+        let awaiting = self.by_process.get(&pid).filter(|_| self.awaiting_hooks.contains(&pid));
+        if let Some(hooks) = awaiting.and_then(|runtime| runtime.hooks(space)) {
             self.awaiting_hooks.remove(&pid);
-            self.hooks.plant(pid, hooks);
+            if !hooks.is_empty() {
+                self.hooks.plant(pid, hooks);
+            }
             self.by_process[&pid].warm_up();
         }
+    }
+
+    /// Returns whether the child has a runtime of its own.
+    pub fn forked(&mut self, parent: Pid, child: Pid) -> bool {
+        let runtime = self.by_process.get(&parent).and_then(|runtime| runtime.forked(child));
+        runtime.map(|runtime| self.enter(child, runtime)).is_some()
+    }
+
+    /// Without the entries, the decoder marks the frames that it cannot confirm.
+    fn enter(&mut self, pid: Pid, runtime: Runtime) {
+        let (capture, maps) = (runtime.capture(), &mut self.maps);
+        let _ = capture.python.map(|layout| maps.pythons.insert(pid, Entry(layout), 0));
+        let _ = maps.runtimes.insert(pid, capture.runtime, 0).and_then(|()| maps.has_any.set(0, 1, 0));
+        self.by_process.insert(pid, runtime);
     }
 
     fn detect(&mut self, pid: Pid, module: &Arc<Module>, space: &AddressSpace) -> Option<Runtime> {
         if self.plain_modules.contains(&module.id) {
             return None;
         }
-        let gap = match Runtime::detect(module, pid, space.identity, || process::invocation(pid)) {
+        let gap = match Runtime::detect(module, pid, space, || process::invocation(pid)) {
             Ok(Some(runtime)) => return runtime,
             Ok(None) => None,
             Err(gap) => Some(gap),
@@ -87,7 +104,7 @@ impl Runtimes {
         if self.by_process.remove(&pid).is_some() {
             self.awaiting_hooks.remove(&pid);
             self.holds.remove(&pid);
-            let _ = self.settings.remove(&pid);
+            let _ = (self.maps.runtimes.remove(&pid), self.maps.pythons.remove(&pid));
             self.hooks.remove(pid);
         }
     }

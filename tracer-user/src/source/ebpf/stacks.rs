@@ -61,8 +61,9 @@ impl Stacks {
     }
 
     pub fn forked(&mut self, parent: Pid, child: Pid) {
-        let code = self.processes.get(&parent).map(|parent| Code::new(parent.space.clone(), parent.runtime_of));
-        self.processes.extend(code.map(|code| (child, code)));
+        let Some(parent) = self.processes.get(&parent) else { return };
+        let runtime_of = if self.runtimes.forked(parent.runtime_of, child) { child } else { parent.runtime_of };
+        self.processes.insert(child, Code::new(parent.space.clone(), runtime_of));
     }
 
     pub fn executed(&mut self, pid: Pid, identity: Identity) {
@@ -77,7 +78,7 @@ impl Stacks {
             return;
         };
         code.space.identity = identity;
-        if self.runtimes.get(pid).is_some() {
+        if self.runtimes.get(pid).is_some_and(|runtime| !runtime.change_user(identity)) {
             self.runtimes.forget(pid);
             self.runtimes.inspect(pid, &code.space);
         }
@@ -90,6 +91,12 @@ impl Stacks {
 
     pub fn take_gaps(&mut self) -> Vec<Text> {
         std::mem::take(&mut self.runtimes.gaps)
+    }
+
+    pub fn add_code_part(&mut self, pid: Pid, thread: Pid, part: &wire::CodePart, copy: &[u8]) {
+        if let Some(runtime) = self.runtimes.get(pid) {
+            runtime.add_code_part(thread, part, copy);
+        }
     }
 
     pub fn mapped(&mut self, record: &Record<'_>) -> Option<()> {
@@ -127,7 +134,7 @@ impl Stacks {
                 return None;
             }
             let walked = self.walker.walk(copy, &code.space, runtime.as_deref_mut());
-            if !(self.has_async_stacks && runtime.is_some()) {
+            if !(self.has_async_stacks && runtime.as_ref().is_some_and(|it| it.has_task_counters())) {
                 self.familiar.learn(copy, walked.0, time);
             }
             Some(walked)

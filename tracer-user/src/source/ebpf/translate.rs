@@ -107,6 +107,7 @@ impl Translator {
         let captures = &mut self.stacks.captures;
         match record.kind {
             Kind::RuntimeNotes => record.body().map(|(notes, tail)| captures.add_notes(tid, &notes, tail)),
+            Kind::CodePart => record.body().map(|(part, tail)| self.stacks.add_code_part(pid, tid, &part, tail)),
             Kind::StackPiece => record.body().map(|(piece, tail)| captures.add_stack_piece(tid, &piece, tail)),
             Kind::OpenBitsPiece | Kind::WatchesPiece => {
                 record.body().map(|(wire::Piece { index }, tail)| captures.add_list_piece(tid, index, tail))

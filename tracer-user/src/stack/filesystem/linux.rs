@@ -11,6 +11,8 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{DEBUGFS_MAGIC, FsType, PROC_SUPER_MAGIC, SYSFS_MAGIC, TRACEFS_MAGIC, fstatfs};
 
+use crate::event::Text;
+
 /// Their files only look regular: a read can wait for ever, and `/proc/self` is fdtrace.
 const KERNEL_FILESYSTEMS: [FsType; 4] = [PROC_SUPER_MAGIC, SYSFS_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC];
 
@@ -31,9 +33,19 @@ impl Filesystem {
 
     /// Opens a regular file. No link leads out of this root.
     pub fn open(&self, path: &Path) -> io::Result<File> {
+        reopen_if_regular(self.find(path)?)
+    }
+
+    /// Up to `most` of the names in a directory.
+    pub fn list(&self, directory: &Path, most: usize) -> io::Result<Vec<Text>> {
+        let handle = File::from(self.find(directory)?);
+        let entries = std::fs::read_dir(own_path(&handle))?.take(most).flatten();
+        Ok(entries.map(|entry| Text::from_path(entry.file_name().as_ref())).collect())
+    }
+
+    fn find(&self, path: &Path) -> io::Result<OwnedFd> {
         let inside = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(inside);
-        reopen_if_regular(openat2(self.0.as_fd(), path, how)?)
+        Ok(openat2(self.0.as_fd(), path, OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(inside))?)
     }
 
     /// The path of a regular file, with its links followed.

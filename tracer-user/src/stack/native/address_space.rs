@@ -83,6 +83,11 @@ impl AddressSpace {
         self.mappings.iter().map(|mapping| &mapping.module)
     }
 
+    /// The module's run-time addresses less its link-time ones.
+    pub fn bias_of(&self, module: &Module) -> Option<u64> {
+        self.mappings.iter().find(|mapping| mapping.module.id == module.id).map(|mapping| mapping.bias)
+    }
+
     /// The module at `address`, and the link-time address within it.
     pub fn find(&self, address: u64) -> Option<(&Arc<Module>, u64)> {
         let index = self.mappings.partition_point(|mapping| mapping.addresses.end <= address);

@@ -25,7 +25,7 @@ fn read(bytes: &[u8]) -> bool {
     let mut space = AddressSpace::default();
     space.map(LOADED_AT..LOADED_AT + bytes.len() as u64, 0, module.clone());
     space.map_other_segments(LOADED_AT);
-    let _ = Runtime::detect(&module, std::process::id(), Identity::default(), || None);
+    let _ = Runtime::detect(&module, std::process::id(), &space, || None);
     let Some(file) = module.file() else { return false };
     let middles = file.elf.symbols().take(32).map(|it| it.addresses.start.midpoint(it.addresses.end));
     let addresses: Vec<u64> = middles.collect();

@@ -32,8 +32,9 @@ pub struct StackCopy {
     pub at: Time,
     /// The thread was stopped at an instruction of its own, not in a system call.
     pub is_outside_call: bool,
-    /// What a runtime's probe noted, in ascending order, and the task that the thread was executing.
+    /// What a runtime's probe noted, and the task that the thread was executing.
     pub notes: Vec<[u64; 2]>,
+    pub note_state: u64,
     pub task: u64,
     /// The probe's hashes of where it was taken.
     pub place: u64,
@@ -98,6 +99,10 @@ impl Step<'_> {
         self.place.is_some()
     }
 
+    pub fn is_in(&self, module: &Module) -> bool {
+        self.place.is_some_and(|(own, _)| own.id == module.id)
+    }
+
     /// The same for the same frame in any process.
     pub fn key(&self) -> [u64; 2] {
         let (module, address) = self.place.map_or((0, 0), |(module, address)| (module.id, address));
@@ -149,7 +154,6 @@ impl Unwinder {
             }
             let is_generated = has_no_rule && engine.is_some_and(|id| place.is_none_or(|(module, _)| module.id == id));
             if !visit(Step { place, is_guess, registers, is_generated }) {
-                basis().is_unsure = true;
                 return false;
             }
             if !is_sp_exact {

@@ -3,32 +3,43 @@
 //! A runtime says what the probes must capture (`Capture`), and decodes that into `ScriptFrame`s.
 //! Nothing outside this module and its twin in the probes knows one runtime from another.
 
+mod frames;
 mod node;
+mod program;
+mod python;
 mod tasks;
 
 use std::sync::Arc;
 
-#[cfg(any(test, fuzzing))]
-pub use node::harness;
+use fdtrace_ebpf::settings::runtime;
+use fdtrace_ebpf::wire::CodePart;
+pub use frames::{Role, ScriptFrame};
 pub use node::{SHELF_LIFE, task_counters};
+pub use program::{Program, Sources};
 
 use super::native::Step;
-use super::script::{Application, Invocation, ScriptFile, ScriptResolver};
+use super::script::{Application, Invocation};
 use super::{AddressSpace, Identity, Memory, Module, StackCopy};
-use crate::event::{Cleanup, Excerpt, Frame, Pid, Text};
+use crate::event::{Cleanup, Pid, Text};
 use tasks::Tasks;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RuntimeKind {
-    Node,
+#[cfg(any(test, fuzzing))]
+pub mod harness {
+    pub use super::node::harness::V8_HEAP;
+    pub use super::python::harness::{DISTRIBUTION, PYTHON_CODE};
 }
 
-/// What the probes have to do for one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum RuntimeKind {
+    Node,
+    Python,
+}
+
+/// What the probes have to know about one process: its entries in their maps.
 #[derive(Clone, Debug)]
 pub struct Capture {
-    pub kind: RuntimeKind,
-    /// For the runtime's module in the probes.
-    pub parameter: u32,
+    pub runtime: [u32; 2],
+    pub python: Option<fdtrace_ebpf::python::Layout>,
 }
 
 /// A place for a uprobe, where the runtime hands work to another thread.
@@ -40,34 +51,6 @@ pub struct Hook {
     pub parameter: u64,
 }
 
-/// One run of a program on a runtime.
-#[derive(Debug)]
-pub struct Program {
-    kind: RuntimeKind,
-    /// The module that holds the runtime.
-    pub(super) engine: Arc<Module>,
-    pub(super) application: Application,
-}
-
-/// Whose code a frame is, from the least to the most telling.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    Runtime,
-    Dependency,
-    Application,
-}
-
-/// A frame of a script, as the runtime knows it: before any source map.
-#[derive(Debug)]
-pub struct ScriptFrame {
-    /// The same for equal frames, and never reused.
-    pub id: u64,
-    pub role: Role,
-    frame: Frame,
-    excerpt: Option<Text>,
-    script: Option<Arc<ScriptFile>>,
-}
-
 /// The decoder for one process.
 pub struct Runtime {
     program: Arc<Program>,
@@ -77,6 +60,13 @@ pub struct Runtime {
 
 enum Decoder {
     Node(node::Decoder),
+    Python(python::Decoder),
+}
+
+/// A runtime that a module holds.
+enum Found {
+    Node(Arc<node::Layout>),
+    Python(python::Interpreter),
 }
 
 impl Runtime {
@@ -85,17 +75,45 @@ impl Runtime {
     pub fn detect(
         module: &Arc<Module>,
         pid: Pid,
-        identity: Identity,
+        space: &AddressSpace,
         invocation: impl FnOnce() -> Option<Invocation>,
     ) -> Result<Option<Option<Self>>, Text> {
-        let start = |layout| {
+        let found = (node::Layout::of(module).map(|it| it.map(Found::Node)))
+            .or_else(|| Some(python::Interpreter::of(module, space.bias_of(module)?)?.map(Found::Python)));
+        let start = |found| {
             let (memory, invocation) = (Memory::of(pid).ok()?, invocation()?);
-            let application = Application::new(&invocation, module.file()?.filesystem.clone(), identity);
-            let program = Arc::new(Program { kind: RuntimeKind::Node, engine: module.clone(), application });
-            let decoder = Decoder::Node(node::Decoder::new(memory, layout, program.clone()));
-            Some(Self { program, decoder, tasks: Tasks::default() })
+            let application = Application::new(&invocation, module.file()?.filesystem.clone(), space.identity);
+            Some(Self::new(found, module.clone(), application, memory))
         };
-        Ok(node::Layout::of(module).transpose()?.map(start))
+        Ok(found.transpose()?.map(start))
+    }
+
+    fn new(found: Found, engine: Arc<Module>, application: Application, memory: Memory) -> Self {
+        let kind = match found {
+            Found::Node(_) => RuntimeKind::Node,
+            Found::Python(_) => RuntimeKind::Python,
+        };
+        let program = Arc::new(Program { kind, engine, application });
+        let decoder = match found {
+            Found::Node(layout) => Decoder::Node(node::Decoder::new(memory, layout, program.clone())),
+            Found::Python(interpreter) => Decoder::Python(python::Decoder::new(memory, interpreter)),
+        };
+        Self { program, decoder, tasks: Tasks::default() }
+    }
+
+    /// None if a child of this runtime does nothing but start another program.
+    pub fn forked(&self, child: Pid) -> Option<Self> {
+        let Decoder::Python(decoder) = &self.decoder else { return None };
+        let decoder = Decoder::Python(decoder.forked(child));
+        Some(Self { program: self.program.clone(), decoder, tasks: Tasks::default() })
+    }
+
+    /// Reads files as another user from now on. Returns false if it has to be detected anew for that.
+    pub fn change_user(&mut self, identity: Identity) -> bool {
+        let Program { kind, engine, application } = &*self.program;
+        let (kind, engine, application) = (*kind, engine.clone(), application.run_by(identity));
+        self.program = Arc::new(Program { kind, engine, application });
+        kind != RuntimeKind::Node
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -104,21 +122,28 @@ impl Runtime {
 
     pub fn capture(&self) -> Capture {
         match &self.decoder {
-            Decoder::Node(decoder) => Capture { kind: RuntimeKind::Node, parameter: decoder.probe_parameter() },
+            Decoder::Node(decoder) => Capture { runtime: [runtime::NODE, decoder.probe_parameter()], python: None },
+            Decoder::Python(decoder) => Capture { runtime: [runtime::PYTHON, 0], python: Some(decoder.layout()) },
         }
     }
 
-    /// Empty until the modules that need hooks are mapped.
-    pub fn hooks(&self, space: &AddressSpace) -> Vec<Hook> {
-        match self.program.kind {
-            RuntimeKind::Node => node::hooks(&self.program.engine, space),
+    /// None until the modules that need hooks are mapped.
+    pub fn hooks(&self, space: &AddressSpace) -> Option<Vec<Hook>> {
+        match self.decoder {
+            Decoder::Node(_) => Some(node::hooks(&self.program.engine, space)).filter(|hooks| !hooks.is_empty()),
+            Decoder::Python(_) => Some(Vec::new()),
         }
+    }
+
+    /// Whether `--async-stacks` watches the tasks that its threads execute.
+    pub fn has_task_counters(&self) -> bool {
+        matches!(self.decoder, Decoder::Node(_))
     }
 
     /// Does now what would otherwise delay the first stack, which a brief program may not outlive.
     pub fn warm_up(&self) {
-        match &self.decoder {
-            Decoder::Node(decoder) => _ = decoder.bytecode_sizes(),
+        if let Decoder::Node(decoder) = &self.decoder {
+            decoder.bytecode_sizes();
         }
     }
 
@@ -126,58 +151,62 @@ impl Runtime {
     pub fn take_gaps(&mut self) -> Vec<Text> {
         match &mut self.decoder {
             Decoder::Node(decoder) => decoder.take_gaps(),
+            Decoder::Python(_) => Vec::new(),
         }
+    }
+
+    pub fn add_code_part(&mut self, thread: Pid, part: &CodePart, copy: &[u8]) {
+        if let Decoder::Python(decoder) = &mut self.decoder {
+            decoder.add_part(thread, part, copy);
+        }
+    }
+
+    /// The id of the module whose code without unwind information the runtime has generated.
+    pub(super) fn generator(&self) -> Option<u64> {
+        matches!(self.decoder, Decoder::Node(_)).then_some(self.program.engine.id)
     }
 
     /// The script frames in one frame of generated code, innermost first.
     pub(super) fn frames_at(&mut self, step: &Step<'_>, copy: &StackCopy) -> Arc<[Arc<ScriptFrame>]> {
         match &mut self.decoder {
             Decoder::Node(decoder) => decoder.frames_at(step, copy),
+            Decoder::Python(_) => Arc::default(),
         }
+    }
+
+    /// Whether the probe's notes stand for the stack from `step` on.
+    pub(super) fn takes_over_at(&self, step: &Step<'_>, copy: &StackCopy) -> bool {
+        match self.decoder {
+            Decoder::Node(_) => false,
+            Decoder::Python(_) => step.is_in(&self.program.engine) && python::Decoder::has_frames(copy),
+        }
+    }
+
+    /// The frames that follow the native ones, and whether they reach the start of the thread.
+    pub(super) fn noted_frames(
+        &mut self,
+        copy: &StackCopy,
+        has_taken_over: bool,
+    ) -> Option<(Vec<Arc<ScriptFrame>>, bool)> {
+        match &mut self.decoder {
+            Decoder::Node(_) => None,
+            // The walk may have broken off in a library.
+            Decoder::Python(decoder) => (has_taken_over || !copy.notes.is_empty()).then(|| decoder.frames(copy)),
+        }
+    }
+
+    /// Why the runtime acts on its own, to judge by the probe's notes and one frame of the stack.
+    pub(super) fn cleanup_at(&self, step: &Step<'_>, copy: &StackCopy) -> Option<Cleanup> {
+        // A program that embeds Python goes on after finalizing it.
+        let is_finalizing = matches!(self.decoder, Decoder::Python(_)) && python::Decoder::is_finalizing(copy);
+        (is_finalizing && step.is_in(&self.program.engine)).then_some(Cleanup::Shutdown)
     }
 
     /// Application code that the objects of these frames refer to.
     pub(super) fn find_listener(&mut self, copy: &StackCopy, frame_pointers: &[u64]) -> Option<Arc<ScriptFrame>> {
         match &mut self.decoder {
             Decoder::Node(decoder) => decoder.find_listener(copy, frame_pointers),
+            Decoder::Python(_) => None,
         }
-    }
-}
-
-impl Program {
-    /// Whether the module is a part of the runtime.
-    pub(super) fn is_own(&self, module: &Module) -> bool {
-        match self.kind {
-            RuntimeKind::Node => {
-                module.id == self.engine.id || module.name == self.engine.name || node::is_launcher(module)
-            }
-        }
-    }
-
-    /// Whether one of the runtime's native frames only connects others.
-    pub(super) fn is_glue(&self, frame: &Frame) -> bool {
-        match self.kind {
-            RuntimeKind::Node => node::is_glue(frame),
-        }
-    }
-
-    /// Whether a native frame shows that the runtime is looking after its own memory.
-    pub(super) fn is_housekeeping(&self, frame: &Frame) -> bool {
-        match self.kind {
-            RuntimeKind::Node => node::is_housekeeping(frame),
-        }
-    }
-
-    /// Why the runtime acts on its own, to judge by its functions on a stack.
-    pub(super) fn cleanup(&self, functions: &[Text]) -> Option<Cleanup> {
-        match self.kind {
-            RuntimeKind::Node => node::cleanup(functions),
-        }
-    }
-}
-
-impl ScriptFrame {
-    pub(super) fn resolve(&self, resolver: &mut ScriptResolver, program: &Program) -> (Frame, Option<Excerpt>) {
-        resolver.resolve(self.frame.clone(), self.excerpt.clone(), self.script.as_ref(), &program.application)
     }
 }

@@ -19,7 +19,7 @@ const MAP: &str = r#"{"version":3,"sourceRoot":"../src","sources":["a.ts","webpa
 "sourcesContent":["one\n  two();",null],"mappings":"AAAA,EACEA,gggggBCAC;AAAA,C;;ADDD","rangeMappings":"B"}"#;
 
 /// Runs `read` for an application whose root holds only this file.
-fn with_file<T>(path: &str, bytes: &[u8], read: impl FnOnce(&Application) -> T) -> T {
+pub fn with_file<T>(path: &str, bytes: &[u8], read: impl FnOnce(&Application) -> T) -> T {
     let root = tempfile::tempdir().unwrap();
     let path = root.path().join(path);
     fs::create_dir_all(path.parent().unwrap()).and(fs::write(&path, bytes)).unwrap();

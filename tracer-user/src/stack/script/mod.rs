@@ -37,7 +37,7 @@ impl Invocation {
 }
 
 /// One run of a program, as far as reading its files goes.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Application {
     filesystem: Filesystem,
     identity: Identity,
@@ -66,8 +66,19 @@ impl Application {
         packages::dependency_directory(file, self.package.as_deref()).is_some()
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn run_by(&self, identity: Identity) -> Self {
+        Self { identity, ..self.clone() }
+    }
+
+    /// Up to `most` of the names in a directory that the program's user may read.
+    #[cfg(target_os = "linux")]
+    pub(super) fn list(&self, directory: &Path, most: usize) -> io::Result<Vec<Text>> {
+        self.identity.with_its_access(|| self.filesystem.list(directory, most))
+    }
+
     /// A file of up to `largest` bytes that the program's user may read, and when it was written.
-    fn read(&self, path: &Path, largest: u64) -> io::Result<(Vec<u8>, SystemTime)> {
+    pub(super) fn read(&self, path: &Path, largest: u64) -> io::Result<(Vec<u8>, SystemTime)> {
         let file = self.identity.with_its_access(|| self.filesystem.open(path))?;
         let (metadata, mut bytes) = (file.metadata()?, Vec::new());
         if metadata.len() > largest {
@@ -124,7 +135,7 @@ impl ScriptResolver {
         (frame, excerpt)
     }
 
-    fn excerpt_from_file(&mut self, frame: &Frame, application: &Application) -> Option<Excerpt> {
+    pub fn excerpt_from_file(&mut self, frame: &Frame, application: &Application) -> Option<Excerpt> {
         self.excerpts.read(frame, &application.filesystem, application.identity, application.started)
     }
 

@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,6 +13,7 @@ use super::script::{Script, Scripts};
 use super::{Layout, layout, listener};
 use crate::event::{Frame, Text, Time};
 use crate::stack::native::Step;
+use crate::stack::runtime::frames::KnownFrames;
 use crate::stack::runtime::{Program, Role, ScriptFrame};
 use crate::stack::script::blank_frame;
 use crate::stack::{Memory, StackCopy};
@@ -51,8 +51,7 @@ pub struct Decoder {
     answers: FxHashMap<Slots, (Time, Frames)>,
     /// Return addresses in the copies that `--interpreted-frames-native-stack` makes of the interpreter.
     interpreter_copies: FxHashSet<u64>,
-    /// So that equal frames have one id.
-    frames: FxHashMap<Frame, Arc<ScriptFrame>>,
+    frames: KnownFrames,
     none: Frames,
     gaps: Vec<Text>,
 }
@@ -224,24 +223,16 @@ impl Decoder {
             ..blank_frame(!(is_exact && (place.is_some() || is_runtime)))
         };
         if let Some(known) = self.frames.get(&frame) {
-            return Some(known.clone());
+            return Some(known);
         }
         let excerpt = activation.offset.filter(|_| !is_runtime).and_then(|offset| script.excerpt(heap, object, offset));
         Some(self.intern(frame, Some(script), excerpt))
     }
 
     fn intern(&mut self, frame: Frame, script: Option<Arc<Script>>, excerpt: Option<Text>) -> Arc<ScriptFrame> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        if self.frames.len() >= REMEMBERED {
-            self.frames.clear();
-        }
-        let create = |frame: &Frame| {
-            // A frame that cannot be read may be the one to blame, so its caller must not be.
-            let role = script.as_ref().map_or(Role::Application, |script| script.role);
-            let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-            Arc::new(ScriptFrame { id, role, frame: frame.clone(), excerpt, script: script.map(|it| it.file.clone()) })
-        };
-        self.frames.entry(frame).or_insert_with_key(create).clone()
+        // A frame that cannot be read may be the one to blame, so its caller must not be.
+        let role = script.as_ref().map_or(Role::Application, |script| script.role);
+        self.frames.intern_with_source(frame, role, script.map(|it| it.file.clone()), excerpt)
     }
 
     pub fn find_listener(&mut self, copy: &StackCopy, frame_pointers: &[u64]) -> Option<Arc<ScriptFrame>> {

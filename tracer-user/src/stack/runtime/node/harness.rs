@@ -9,7 +9,7 @@ use super::heap::Heap;
 use super::layout::Types;
 use super::{Layout, task_counters};
 use crate::hostile::Harness;
-use crate::stack::runtime::{Decoder, Program, Runtime, RuntimeKind};
+use crate::stack::runtime::{Found, Runtime};
 use crate::stack::{
     AddressSpace, Application, Filesystem, Identity, Invocation, Memory, Module, Registers, StackCopy, StackResolver,
     StackWalker,
@@ -175,9 +175,7 @@ fn decode(bytes: &[u8]) -> crate::event::Stack {
     let identity = Identity { uid: nix::unistd::geteuid().as_raw(), gid: 0 };
     let application = Application::new(&Invocation::of_script(None, SystemTime::now()), filesystem, identity);
     let engine = Arc::new(Module::new("node".into(), None));
-    let program = Arc::new(Program { kind: RuntimeKind::Node, engine, application });
-    let decoder = Decoder::Node(super::Decoder::new(Memory::holding(bytes), layout(), program.clone()));
-    let mut runtime = Runtime { program, decoder, tasks: Default::default() };
+    let mut runtime = Runtime::new(Found::Node(layout()), engine, application, Memory::holding(bytes));
 
     let mut copy = StackCopy { bytes: bytes[..bytes.len().min(STACK_WORDS * 8)].to_vec(), ..StackCopy::default() };
     copy.registers = Registers { ip: copy.word_at(0).unwrap_or(0), sp: 0, fp: FIRST_FRAME_POINTER, lr: None };

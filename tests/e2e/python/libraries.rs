@@ -1,0 +1,75 @@
+//! The standard library, installed packages and a real server.
+
+use serde_json::{Value, json};
+
+use super::{DEBIAN, on_each_python, script};
+use crate::support::{Report, assert_has, text, trace, trace_as_text};
+
+#[track_caller]
+fn site<'a>(report: &'a Report, resource: &str, label: &str) -> &'a Value {
+    let found = report.sites().iter().find(|it| it["resource"] == resource && report.label(&it["frame"]) == label);
+    found.unwrap_or_else(|| panic!("{resource} at {label}, among {:#?}", report.summary(|_| true)))
+}
+
+#[test]
+fn the_standard_library_leaves_the_blame_to_its_caller() {
+    on_each_python(|python| {
+        let program = script(python, "resources.py", &[]);
+        let (target, report) = trace(&program, 1);
+        let kinds = |label| &site(&report, "descriptor", label)["kinds"];
+        for label in ["open", "pathlib", "os.open", "tempfile", "mkstemp", "sqlite"] {
+            assert_eq!(kinds(label), &json!({"file": 1}), "{label}");
+        }
+        for label in ["socket", "accept", "stream", "loop"] {
+            assert_eq!(kinds(label), &json!({"socket": 1}), "{label}");
+            // Nothing of the program's is on the stack of a task that runs only the library's code.
+            assert_eq!(report.site(label)["frame"]["approximate"], label == "loop", "{label}");
+        }
+        assert_eq!(kinds("subprocess"), &json!({"pipe": 2}));
+        assert_eq!(site(&report, "process", "subprocess")["open"], 1);
+        assert_eq!(report.site("dropped")["verdict"], "closed");
+        assert_eq!(report.failure("missing")["errno"], "ENOENT");
+        report.assert_exact(target.pid);
+    });
+}
+
+#[test]
+fn orphans_forked_workers_and_new_interpreters_have_their_lines() {
+    on_each_python(|python| {
+        let (_target, report) = trace(&script(python, "children.py", &[]), 1);
+        let orphans = &site(&report, "process", "wrapper")["families"][0];
+        assert_eq!((&orphans["condition"], &orphans["count"]), (&json!("orphan"), &json!(1)));
+        assert_eq!(report.label(&orphans["signal"]["frame"]), "kill");
+        assert_eq!(site(&report, "process", "fork")["open"], 1);
+        for label in ["in worker", "as nobody", "in new interpreter"] {
+            assert_eq!(report.site(label)["open"], 1, "{label}");
+        }
+    });
+}
+
+#[test]
+fn a_package_in_a_virtual_environment_is_named_by_its_distribution() {
+    let program = script("venv/bin/python", "installed.py", &[]);
+    program.shell(&format!(
+        r#"{DEBIAN} -m venv --without-pip venv; cd venv/lib/python3*/site-packages
+           mkdir -p acme/cache acme-9.0.dist-info acme_fast_cache-1.2.3.dist-info
+           echo 'def warm(): return __import__("os").open("/dev/zero", 0)' > acme/cache/__init__.py
+           echo 'acme/other.py,,' > acme-9.0.dist-info/RECORD
+           echo 'acme/cache/__init__.py,,' > acme_fast_cache-1.2.3.dist-info/RECORD"#
+    ));
+    let (_target, report) = trace(&program, 1);
+    assert_eq!(report.sites()[0]["package"], json!({"name": "acme-fast-cache", "version": "1.2.3"}));
+    assert_eq!(report.label(&report.sites()[0]["application_frame"]), "through the dependency");
+}
+
+#[test]
+fn uvicorn_raises_an_alarm_only_for_the_route_that_leaks() {
+    let (_target, healthy) = trace(&script(DEBIAN, "server.py", &[]), 6);
+    let accepted = healthy.sites().iter().find(|site| site["package"]["name"] == "uvicorn").unwrap();
+    assert!(accepted["opened"] == 600 && text(&accepted["package"]["version"]).starts_with("0."), "{accepted:#}");
+    assert_eq!(healthy.alarms(), [""; 0]);
+
+    let report = trace_as_text(&script(DEBIAN, "server.py", &["/leak"]), 6, &[]);
+    assert_has(&report, &["LEAK  18 files", "size_of", "os.open(path, os.O_RDONLY)", "via app"]);
+    assert_eq!(report.matches("LEAK").count(), 1, "{report}");
+}

@@ -1,0 +1,40 @@
+//! Python frames, on each CPython that `cargo xtask test` has installed.
+
+mod frames;
+mod libraries;
+
+use std::path::Path;
+use std::thread;
+
+use crate::support::Program;
+
+/// It is stripped and not position-independent, and it finds Debian's packages.
+const DEBIAN: &str = "/usr/bin/python3";
+
+/// Runs `test` for each at once, on a thread of that name, since most of a trace is waiting.
+fn on_each_python(test: impl Fn(&str) + Sync) {
+    let paths = std::env::var("FDTRACE_PYTHONS").expect("FDTRACE_PYTHONS lists no Python: run `cargo xtask test`");
+    for group in paths.split(':').collect::<Vec<_>>().chunks(2) {
+        thread::scope(|scope| {
+            for &path in group {
+                thread::Builder::new().name(path.into()).spawn_scoped(scope, || test(path)).unwrap();
+            }
+        });
+    }
+}
+
+fn script(python: &str, name: &str, arguments: &[&str]) -> Program {
+    let program = Program::unbuilt(&format!("python/{name}"));
+    let source = program.source.to_str().unwrap().to_owned();
+    // Without -B it would write into the checkout.
+    program.started_by(&[&[python, "-B", &source], arguments].concat())
+}
+
+/// The script, run by a program of its own that has the interpreter in a shared library.
+fn with_shared_library(name: &str) -> Program {
+    let program = script("./embedder", name, &[]);
+    let version = Path::new(DEBIAN).canonicalize().unwrap();
+    let library = format!("lib{}.so.1", version.file_name().unwrap().display());
+    program.shell(&format!(r#"cc -o embedder "$(dirname "$SOURCE")/launcher.c" -l:{library}"#));
+    program
+}
