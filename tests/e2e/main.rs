@@ -5,6 +5,7 @@ mod attach;
 mod bad_input;
 mod descriptors;
 mod faults;
+mod go;
 #[cfg(target_arch = "x86_64")]
 mod i386;
 mod launch;

@@ -101,6 +101,17 @@ pub mod runtime {
     pub const NODE: u32 = 1;
     /// The `PYTHONS` map has the rest.
     pub const PYTHON: u32 = 2;
+    /// The second is where a thread keeps its goroutine, as an `i32` from the thread pointer, or 0.
+    pub const GO: u32 = 3;
+}
+
+/// What a uprobe is to do. A smaller number is the index of the callback among a libuv function's arguments.
+pub mod hook {
+    /// The function hands this argument to another goroutine.
+    pub const GO_HANDS_OVER_FIRST: u64 = 8;
+    pub const GO_HANDS_OVER_SECOND: u64 = 9;
+    /// The function sends a request on the connection that is its first argument.
+    pub const GO_USES_CONNECTION: u64 = 10;
 }
 
 /// Indexes of the per-CPU `COUNTERS` map: one for each way in which the probes can miss something.

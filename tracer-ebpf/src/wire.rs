@@ -59,6 +59,8 @@ pub enum Kind {
     Submitted,
     /// `Request`: keep this stack for those that are taken while the runtime executes this task.
     Scheduled,
+    /// `Request`, whose id is a descriptor: this stack has taken it from a pool.
+    Claimed,
 }
 
 /// Bits of `Header::flags`.

@@ -76,6 +76,18 @@ impl Call {
         [self.argument::<1>(), self.argument::<2>(), fourth, self.argument::<4>(), self.argument::<5>()]
     }
 
+    /// The same for Go's calling convention.
+    #[inline(always)]
+    pub fn go_arguments(self) -> [u64; 2] {
+        [self.register(Field::RegisterGoArgument0), self.register(Field::RegisterGoArgument1)]
+    }
+
+    /// In Go code, the address of the running `g`.
+    #[inline(always)]
+    pub fn goroutine(self) -> u64 {
+        self.register(Field::RegisterGoroutine)
+    }
+
     /// The registers that a function has to leave as it found them, and then zeros.
     #[inline(always)]
     pub fn preserved_registers(self) -> [u64; PRESERVED_REGISTERS] {

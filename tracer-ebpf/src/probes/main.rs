@@ -87,9 +87,9 @@ fn io_uring_cqe_overflow(context: RawTracePointContext) -> i32 {
 }
 
 #[uprobe]
-fn node_request(context: ProbeContext) -> u32 {
+fn runtime_hook(context: ProbeContext) -> u32 {
     // SAFETY: the context is the one that the kernel passed.
-    runtime::node::requested(unsafe { bpf_get_attach_cookie(context.as_ptr()) });
+    runtime::hooked(unsafe { bpf_get_attach_cookie(context.as_ptr()) });
     0
 }
 

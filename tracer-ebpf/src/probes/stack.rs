@@ -68,6 +68,10 @@ fn used_bytes(sp: u64) -> u64 {
     if below_main < LARGEST_STACK {
         return below_main;
     }
+    let below_runtime = runtime::used_bytes(sp);
+    if below_runtime != 0 {
+        return below_runtime;
+    }
     let below_thread = Task::current_thread_pointer().wrapping_sub(sp);
     if below_thread < LARGEST_STACK { below_thread } else { UNBOUNDED }
 }

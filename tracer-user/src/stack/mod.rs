@@ -41,6 +41,7 @@ pub use {
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 pub const HARNESSES: &[crate::hostile::Harness] = &[
     native::harness::ELF,
+    native::go::harness::GO,
     symbols::harness::MACH_O,
     symbols::harness::PERF_MAP,
     runtime::harness::V8_HEAP,

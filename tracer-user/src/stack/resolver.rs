@@ -40,7 +40,9 @@ impl StackResolver {
     /// Returns whether the runtime made the call for itself, and only interrupted the script.
     fn append(&mut self, part: &UnresolvedStack, stack: &mut Stack) -> bool {
         let has_scripts = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Script(_)));
-        let prefers_lines = has_scripts && part.program.as_ref().is_some_and(|program| program.prefers_lines());
+        let has_go = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Native(it) if it.is_go()));
+        let prefers_lines =
+            (has_scripts || has_go) && part.program.as_ref().is_some_and(|program| program.prefers_lines());
         let mut is_innermost = stack.frames.is_empty();
         let (mut own_functions, mut is_housekeeping) = (Vec::new(), false);
         for frame in &part.frames {
@@ -76,7 +78,7 @@ impl StackResolver {
             for frame in &mut frames {
                 frame.runtime |= program.is_own(module);
                 let package = program.package_of(&module.path.to_string_lossy(), &mut self.sources);
-                frame.package = package.filter(|_| !frame.runtime);
+                frame.package = frame.package.take().or(package).filter(|_| !frame.runtime);
             }
         }
         frames

@@ -54,7 +54,7 @@ struct Known {
     searches: u8,
 }
 
-enum Link<'a> {
+pub(super) enum Link<'a> {
     Native(Step<'a>),
     Script(Arc<ScriptFrame>),
 }
@@ -117,12 +117,13 @@ impl StackWalker {
             (Role::Runtime, Some(earlier)) => earlier.stack.clone(),
             _ => self.intern(&walked, space, &Some(runtime.program().clone())).stack.clone(),
         };
-        runtime.tasks.insert(copy.thread, task, Scheduler { stack, ticks });
+        runtime.tasks.insert(runtime.task_key(copy.thread, task), Scheduler { stack, ticks });
     }
 
     /// Leaves the stack's key in `self.key`.
     fn read<'a>(&mut self, copy: &StackCopy, space: &'a AddressSpace, mut runtime: Option<&mut Runtime>) -> Walked<'a> {
-        let (mut links, mut role, mut in_dependencies) = (Vec::with_capacity(32), Role::Runtime, Vec::new());
+        let (mut links, mut in_dependencies) = (Vec::with_capacity(32), Vec::new());
+        let mut role = runtime.as_ref().map_or(Role::Runtime, |runtime| runtime.native_role());
         let key = &mut self.key;
         key.clear();
         let mut add = |link: Link<'a>| {
@@ -134,10 +135,11 @@ impl StackWalker {
             copy.basis.borrow_mut().is_unsure |= links.len() >= MOST_FRAMES;
             links.len() < MOST_FRAMES
         };
-        let (mut cleanup, mut has_taken_over) = (None, false);
+        let (mut cleanup, mut task, mut has_taken_over) = (None, copy.task, false);
         let generator = runtime.as_ref().and_then(|runtime| runtime.generator());
         let mut complete = self.unwinder.unwind(copy, space, generator, |step| {
             cleanup = cleanup.or_else(|| runtime.as_ref()?.cleanup_at(&step, copy));
+            task = runtime.as_ref().and_then(|runtime| runtime.task_at(&step, copy)).unwrap_or(task);
             has_taken_over = runtime.as_ref().is_some_and(|runtime| runtime.takes_over_at(&step, copy));
             if has_taken_over {
                 return false;
@@ -151,12 +153,14 @@ impl StackWalker {
                 add(Link::Script(frame.clone()))
             })
         });
-        if let Some((frames, is_whole)) = runtime.as_mut().and_then(|it| it.noted_frames(copy, has_taken_over)) {
-            role = frames.iter().map(|frame| frame.role).fold(role, Role::max);
-            complete = frames.into_iter().all(|frame| add(Link::Script(frame))) && is_whole;
+        if let Some((noted, is_whole)) = runtime.as_mut().and_then(|it| it.noted_frames(copy, space, has_taken_over)) {
+            role = noted.iter().filter_map(Link::role).fold(role, Role::max);
+            complete = noted.into_iter().all(add) && is_whole;
         }
-        let scheduler =
-            runtime.filter(|_| role != Role::Application).and_then(|it| it.tasks.get(copy.thread, copy.task));
+        // The same frames work for another task each time.
+        copy.basis.borrow_mut().is_unsure |= task != 0;
+        let runtime = runtime.filter(|_| role != Role::Application);
+        let scheduler = runtime.and_then(|it| it.tasks.get(it.task_key(copy.thread, task)));
         let scheduler = scheduler.filter(|scheduler| scheduler.ticks < MOST_TICKS).cloned();
         let flags = u64::from(complete) | u64::from(cleanup.is_some()) << 1;
         self.key.extend([flags, scheduler.as_ref().map_or(0, |scheduler| scheduler.stack.id.0)]);
@@ -206,6 +210,10 @@ impl Known {
 }
 
 impl Link<'_> {
+    fn role(&self) -> Option<Role> {
+        if let Self::Script(frame) = self { Some(frame.role) } else { None }
+    }
+
     fn key(&self) -> [u64; 2] {
         match self {
             Self::Native(step) => step.key(),

@@ -3,16 +3,20 @@
 //! The loader recognises the runtime and fills `RUNTIMES`. Each runtime has a module here, and a
 //! decoder of the same name in the loader.
 
+mod go;
 pub mod node;
 pub mod python;
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
-use fdtrace_ebpf::settings::{RUNTIME_LIMIT, runtime};
-use fdtrace_ebpf::wire::{Kind, RuntimeNotes};
+use fdtrace_ebpf::settings::{RUNTIME_LIMIT, hook, runtime, standing};
+use fdtrace_ebpf::wire::{Kind, Request, RuntimeNotes, flag};
 
 use crate::call::Call;
+use crate::maps::standing_of;
 use crate::record::{MOST_NOTES, Record};
+use crate::stack;
+use crate::task::Task;
 
 #[map]
 static RUNTIMES: HashMap<u32, [u32; 2]> = HashMap::with_max_entries(RUNTIME_LIMIT, 0);
@@ -63,9 +67,17 @@ pub fn identify_function(record: &Record, function: u64) -> u64 {
 #[inline(always)]
 pub fn begin_stack(record: &mut Record) {
     (record.loops.note_count, record.loops.note_hash, record.loops.note_state) = (0, 0, 0);
-    if record.loops.runtime[0] == runtime::PYTHON {
-        python::note_frames(record);
+    match record.loops.runtime[0] {
+        runtime::PYTHON => python::note_frames(record),
+        runtime::GO => go::note_callers(record),
+        _ => {}
     }
+}
+
+/// How much of the stack at `sp` is used, if a runtime has made that stack itself, or else 0.
+#[inline(always)]
+pub fn used_bytes(sp: u64) -> u64 {
+    go::used_bytes(sp)
 }
 
 /// How much of the native stack is of use, given the notes.
@@ -95,6 +107,20 @@ pub fn end_stack(record: &mut Record) {
     record.append_kernel(record.loops.notes.as_ptr() as u64, size);
     // Without the notes, the reader marks the frames that it cannot confirm.
     record.try_send(Kind::RuntimeNotes);
+}
+
+/// At a uprobe, which sends the stack of a function that has another thread or a pool work for it.
+#[inline(always)]
+pub fn hooked(parameter: u64) {
+    let pid = Task::current_pid();
+    let found = if parameter < hook::GO_HANDS_OVER_FIRST { node::hooked(parameter) } else { go::hooked(parameter) };
+    if let Some((kind, id)) = found.filter(|_| standing_of(pid) == standing::TRACED) {
+        Record::with_spare(pid, |record| {
+            record.header.flags |= flag::OUTSIDE_CALL;
+            stack::capture(record);
+            record.send_body(kind, Request { id, on_behalf_of: 0 });
+        });
+    }
 }
 
 /// The request from another thread for which this thread has opened `path`, or 0.

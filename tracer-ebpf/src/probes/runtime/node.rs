@@ -83,22 +83,15 @@ pub fn current_task(record: &Record) -> u64 {
 
 /// At the start of a `uv_fs_*` function, whose callback is argument `callback_index`.
 #[inline(always)]
-pub fn requested(callback_index: u64) {
+pub fn hooked(callback_index: u64) -> Option<(Kind, u64)> {
     let [request, _, fourth, fifth, sixth] = Call::current().later_function_arguments();
     let callback = match callback_index {
         3 => fourth,
         4 => fifth,
         _ => sixth,
     };
-    let pid = Task::current_pid();
     // Without a callback, this thread makes the call itself.
-    if callback != 0 && standing_of(pid) == standing::TRACED {
-        Record::with_spare(pid, |record| {
-            record.header.flags |= flag::OUTSIDE_CALL;
-            stack::capture(record);
-            record.send_body(Kind::Submitted, Request { id: request, on_behalf_of: 0 });
-        });
-    }
+    (callback != 0).then_some((Kind::Submitted, request))
 }
 
 /// After a write to the counter at `address`, from which each tick, timer and handle takes its id.

@@ -23,7 +23,7 @@ use crate::event::Pid;
 use crate::source::linux::process;
 use crate::stack::{Hook, Memory, task_counters};
 
-const REQUEST_PROGRAM: &str = "node_request";
+const HOOK_PROGRAM: &str = "runtime_hook";
 const SCHEDULE_PROGRAM: &str = "node_schedule";
 
 /// How often new threads are looked for.
@@ -38,7 +38,8 @@ const HAS_WATCHPOINTS: bool = cfg!(target_arch = "x86_64");
 const NO_WATCHPOINTS: &str = "--async-stacks has no effect on arm64, where fdtrace sets no hardware watchpoints.";
 
 enum Order {
-    Plant(Pid, Vec<Hook>),
+    /// With whether the process has task counters.
+    Plant(Pid, Vec<Hook>, bool),
     Remove(Pid),
     /// Answers once the orders before it are done, with what has gone wrong.
     Report(Sender<Vec<String>>),
@@ -59,8 +60,8 @@ impl Hooks {
         Ok(Self(sender))
     }
 
-    pub fn plant(&self, pid: Pid, hooks: Vec<Hook>) {
-        let _ = self.0.send(Order::Plant(pid, hooks));
+    pub fn plant(&self, pid: Pid, hooks: Vec<Hook>, has_counters: bool) {
+        let _ = self.0.send(Order::Plant(pid, hooks, has_counters));
     }
 
     pub fn remove(&self, pid: Pid) {
@@ -85,6 +86,7 @@ struct Keeper {
 #[derive(Default)]
 struct Hooked {
     _uprobes: Vec<UProbeLink>,
+    is_watched: bool,
     threads: BTreeMap<Pid, Watched>,
 }
 
@@ -97,9 +99,9 @@ struct Watched {
 impl Keeper {
     fn run(mut self, orders: &Receiver<Order>) {
         loop {
-            let is_polling = self.watches_tasks && !self.processes.is_empty();
+            let is_polling = self.processes.values().any(|process| process.is_watched);
             match orders.recv_timeout(if is_polling { POLL } else { Duration::MAX }) {
-                Ok(Order::Plant(pid, hooks)) => self.plant(pid, &hooks),
+                Ok(Order::Plant(pid, hooks, has_counters)) => self.plant(pid, &hooks, has_counters),
                 // Closing a uprobe waits for a grace period, which must not hold up the next process.
                 Ok(Order::Remove(pid)) => {
                     drop(self.processes.remove(&pid).map(|gone| thread::Builder::new().spawn(|| drop(gone))))
@@ -108,16 +110,15 @@ impl Keeper {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            if self.watches_tasks {
-                self.processes.keys().copied().collect::<Vec<_>>().into_iter().for_each(|pid| self.watch_threads(pid));
-            }
+            let watched = self.processes.iter().filter(|(_, process)| process.is_watched).map(|(&pid, _)| pid);
+            watched.collect::<Vec<_>>().into_iter().for_each(|pid| self.watch_threads(pid));
         }
     }
 
     /// A kernel without uprobes can still trace native programs, so a failure shows only on attaching.
     fn load(&mut self) -> Result<()> {
         let mut ebpf = self.ebpf.lock().unwrap_or_else(PoisonError::into_inner);
-        program::<UProbe>(&mut ebpf, REQUEST_PROGRAM)?.load()?;
+        program::<UProbe>(&mut ebpf, HOOK_PROGRAM)?.load()?;
         if self.watches_tasks {
             program::<PerfEvent>(&mut ebpf, SCHEDULE_PROGRAM)?.load()?;
         }
@@ -131,17 +132,19 @@ impl Keeper {
         }
     }
 
-    fn plant(&mut self, pid: Pid, hooks: &[Hook]) {
+    fn plant(&mut self, pid: Pid, hooks: &[Hook], has_counters: bool) {
         let uprobes = hooks.iter().map(|hook| self.attach_uprobe(pid, hook)).collect::<Result<_>>();
-        let consequence = "Opens on the thread pool have no JavaScript frames, because the kernel refused a uprobe";
+        let consequence =
+            "What a thread pool or a goroutine opens for other code has no caller, because the kernel refused a uprobe";
         let _uprobes = uprobes.inspect_err(|error| self.note(pid, consequence, error)).unwrap_or_default();
-        self.processes.insert(pid, Hooked { _uprobes, threads: BTreeMap::new() });
+        let is_watched = self.watches_tasks && has_counters;
+        self.processes.insert(pid, Hooked { _uprobes, is_watched, threads: BTreeMap::new() });
         log::debug!("{pid}: planted {} uprobes", hooks.len());
     }
 
     fn attach_uprobe(&self, pid: Pid, hook: &Hook) -> Result<UProbeLink> {
         let mut ebpf = self.ebpf.lock().unwrap_or_else(PoisonError::into_inner);
-        let program: &mut UProbe = program(&mut ebpf, REQUEST_PROGRAM)?;
+        let program: &mut UProbe = program(&mut ebpf, HOOK_PROGRAM)?;
         let point = UProbeAttachPoint { location: hook.file_offset.into(), cookie: Some(hook.parameter) };
         let file = hook.module.file().context("its file is gone")?.own_path();
         let link = program.attach(point, file, UProbeScope::OneProcess(NonZeroU32::new(pid).context("no pid")?))?;

@@ -62,7 +62,7 @@ impl Runtimes {
         if let Some(hooks) = awaiting.and_then(|runtime| runtime.hooks(space)) {
             self.awaiting_hooks.remove(&pid);
             if !hooks.is_empty() {
-                self.hooks.plant(pid, hooks);
+                self.hooks.plant(pid, hooks, self.by_process[&pid].has_task_counters());
             }
             self.by_process[&pid].warm_up();
         }

@@ -124,6 +124,9 @@ impl Stacks {
         if known_stack != 0 {
             return self.familiar.stack(known_stack);
         }
+        if record.kind == Kind::Scheduled && !record.has(flag::HAS_STACK) {
+            self.runtimes.get(pid)?.forget_task(tid, record.body::<wire::Request>()?.0.id);
+        }
         let code = self.processes.get_mut(&pid).filter(|_| record.has(flag::HAS_STACK))?;
         let mut runtime = self.runtimes.get(code.runtime_of);
         let walked = self.captures.use_stack(tid, |copy| {

@@ -15,8 +15,8 @@ use super::stamps::Stamps;
 use super::syscalls;
 use super::table_ids::TableIds;
 use crate::event::{
-    Attempt, Description, Event, Fact, Failure, Fd, FoundProcess, Gap, Pid, ProcessChange, Protocol, Relation, StackId,
-    TableChange, TableId, Text, Time,
+    Attempt, Description, Event, Fact, Failure, Fd, FoundProcess, Gap, Pid, ProcessChange, Protocol, Provenance,
+    Relation, StackId, TableChange, TableId, Text, Time,
 };
 use crate::source::System;
 use crate::source::linux::{names, sockets};
@@ -135,6 +135,11 @@ impl Translator {
                 let (range, _): (wire::Range, _) = record.body()?;
                 let [first, last] = [range.first, range.last].map(|fd| Fd::try_from(fd).unwrap_or(Fd::MAX));
                 TableChange::Closed { first, last, stack }
+            }
+            Kind::Claimed if stack.is_none() => return Some(()),
+            Kind::Claimed => {
+                let (wire::Request { id, .. }, _) = record.body()?;
+                TableChange::Attributed { fd: id as Fd, provenance: Provenance { stack, since: self.at } }
             }
             Kind::WatchAdded => {
                 let (wire::Watch { fd, number }, tail) = record.body()?;

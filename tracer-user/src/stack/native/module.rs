@@ -7,8 +7,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use super::call_frames::CallFrames;
+use super::call_frames::{CallFrames, Rule};
 use super::elf::Elf;
+use super::go::GoCode;
 use crate::event::Text;
 use crate::stack::filesystem::{Filesystem, own_path};
 
@@ -29,6 +30,7 @@ pub struct ModuleFile {
     file: File,
     when_opened: Metadata,
     call_frames: OnceLock<CallFrames>,
+    go: OnceLock<Option<Result<GoCode, String>>>,
 }
 
 impl Module {
@@ -37,7 +39,7 @@ impl Module {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let file = opened.and_then(|(file, filesystem)| {
             let (elf, when_opened) = (Elf::map(&file)?, file.metadata().ok()?);
-            Some(ModuleFile { elf, filesystem, file, when_opened, call_frames: OnceLock::new() })
+            Some(ModuleFile { elf, filesystem, file, when_opened, call_frames: OnceLock::new(), go: OnceLock::new() })
         });
         let name = Text::from_path(&path).file_name().into();
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), path, name, file }
@@ -45,6 +47,10 @@ impl Module {
 
     pub fn file(&self) -> Option<&ModuleFile> {
         self.file.as_ref()
+    }
+
+    pub fn has_go_at(&self, address: u64) -> bool {
+        self.file().and_then(ModuleFile::go).is_some_and(|go| go.function_at(address).is_some())
     }
 
     /// The file, unless it has been written to since it was opened.
@@ -63,7 +69,17 @@ impl ModuleFile {
         own_path(&self.file)
     }
 
-    pub fn call_frames(&self) -> &CallFrames {
-        self.call_frames.get_or_init(|| CallFrames::read(&self.elf))
+    pub fn rule_at(&self, address: u64) -> Rule {
+        let call_frames = || self.call_frames.get_or_init(|| CallFrames::read(&self.elf));
+        self.go().and_then(|go| go.rule_at(address)).unwrap_or_else(|| call_frames().rule_at(address))
+    }
+
+    pub fn go(&self) -> Option<&GoCode> {
+        self.go_or_reason()?.as_ref().ok()
+    }
+
+    /// None if the file holds no Go.
+    pub fn go_or_reason(&self) -> Option<&Result<GoCode, String>> {
+        self.go.get_or_init(|| GoCode::read(&self.elf)).as_ref()
     }
 }

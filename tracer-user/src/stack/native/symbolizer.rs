@@ -6,6 +6,7 @@ use gimli::Dwarf;
 use rustc_hash::FxHashMap;
 
 use super::elf::Elf;
+use super::module::ModuleFile;
 use super::{Module, NativeFrame, debug_file};
 use crate::event::Frame;
 use crate::stack::Identity;
@@ -31,6 +32,10 @@ impl Symbolizer {
         let Some(module) = &native.module else {
             return vec![Frame { approximate: native.is_guess, ..Frame::default() }];
         };
+        let go = module.unchanged_file().and_then(ModuleFile::go);
+        if let Some(frames) = go.and_then(|go| go.frames(&module.name, native.address)) {
+            return frames.into_iter().map(|frame| Frame { approximate: native.is_guess, ..frame }).collect();
+        }
         if !self.modules.contains_key(&(module.id, identity)) {
             self.modules.retain(|_, symbols| symbols.module.strong_count() > 0);
         }

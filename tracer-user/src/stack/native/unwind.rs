@@ -94,13 +94,29 @@ pub struct NativeFrame {
     pub is_guess: bool,
 }
 
-impl Step<'_> {
+impl NativeFrame {
+    pub fn is_go(&self) -> bool {
+        self.module.as_ref().is_some_and(|module| module.has_go_at(self.address))
+    }
+}
+
+impl<'a> Step<'a> {
+    /// A frame on a stack that was not copied.
+    pub fn returning_to(address: u64, space: &'a AddressSpace) -> Self {
+        let place = space.find(address.wrapping_sub(1));
+        Self { place, is_guess: false, registers: Registers::default(), is_generated: false }
+    }
+
     pub fn is_in_file(&self) -> bool {
         self.place.is_some()
     }
 
     pub fn is_in(&self, module: &Module) -> bool {
-        self.place.is_some_and(|(own, _)| own.id == module.id)
+        self.address_in(module).is_some()
+    }
+
+    pub fn address_in(&self, module: &Module) -> Option<u64> {
+        self.place.filter(|(own, _)| own.id == module.id).map(|(_, address)| address)
     }
 
     /// The same for the same frame in any process.
@@ -131,9 +147,11 @@ impl Unwinder {
         mut visit: impl FnMut(Step<'a>) -> bool,
     ) -> bool {
         let mut registers = copy.registers;
-        // glibc's `clone` ends its unwind information just before the system call instruction.
-        let mut inside_call =
-            registers.ip.wrapping_sub(if copy.is_outside_call { 0 } else { SYSCALL_INSTRUCTION_BYTES + 1 });
+        // glibc's `clone` ends its unwind information just before the system call instruction,
+        // and Go's moves the stack pointer there.
+        let is_go = space.find(registers.ip).is_some_and(|(module, address)| module.has_go_at(address));
+        let before_end = if is_go { 1 } else { SYSCALL_INSTRUCTION_BYTES + 1 };
+        let mut inside_call = registers.ip.wrapping_sub(if copy.is_outside_call { 0 } else { before_end });
         let (mut is_interrupted, mut is_guess, mut is_sp_exact) = (true, false, true);
         let (basis, mut source) = (|| copy.basis.borrow_mut(), FramePointerSource::Register);
         // Each step moves up the copy, so the loop ends with it.
@@ -206,7 +224,7 @@ impl Unwinder {
         if self.rules.len() >= REMEMBERED_RULES {
             self.rules.clear();
         }
-        let read = || module.file().map_or(Rule::Unknown, |file| file.call_frames().rule_at(address));
+        let read = || module.file().map_or(Rule::Unknown, |file| file.rule_at(address));
         *self.rules.entry((module.id, address)).or_insert_with(read)
     }
 }

@@ -4,6 +4,7 @@
 //! Nothing outside this module and its twin in the probes knows one runtime from another.
 
 mod frames;
+mod go;
 mod node;
 mod program;
 mod python;
@@ -19,6 +20,7 @@ pub use program::{Program, Sources};
 
 use super::native::Step;
 use super::script::{Application, Invocation};
+use super::walker::Link;
 use super::{AddressSpace, Identity, Memory, Module, StackCopy};
 use crate::event::{Cleanup, Pid, Text};
 use tasks::Tasks;
@@ -33,6 +35,7 @@ pub mod harness {
 enum RuntimeKind {
     Node,
     Python,
+    Go,
 }
 
 /// What the probes have to know about one process: its entries in their maps.
@@ -61,12 +64,14 @@ pub struct Runtime {
 enum Decoder {
     Node(node::Decoder),
     Python(python::Decoder),
+    Go(go::Decoder),
 }
 
 /// A runtime that a module holds.
 enum Found {
     Node(Arc<node::Layout>),
     Python(python::Interpreter),
+    Go(go::Decoder),
 }
 
 impl Runtime {
@@ -79,7 +84,8 @@ impl Runtime {
         invocation: impl FnOnce() -> Option<Invocation>,
     ) -> Result<Option<Option<Self>>, Text> {
         let found = (node::Layout::of(module).map(|it| it.map(Found::Node)))
-            .or_else(|| Some(python::Interpreter::of(module, space.bias_of(module)?)?.map(Found::Python)));
+            .or_else(|| Some(python::Interpreter::of(module, space.bias_of(module)?)?.map(Found::Python)))
+            .or_else(|| Some(go::Decoder::of(module)?.map(Found::Go)));
         let start = |found| {
             let (memory, invocation) = (Memory::of(pid).ok()?, invocation()?);
             let application = Application::new(&invocation, module.file()?.filesystem.clone(), space.identity);
@@ -92,11 +98,13 @@ impl Runtime {
         let kind = match found {
             Found::Node(_) => RuntimeKind::Node,
             Found::Python(_) => RuntimeKind::Python,
+            Found::Go(_) => RuntimeKind::Go,
         };
         let program = Arc::new(Program { kind, engine, application });
         let decoder = match found {
             Found::Node(layout) => Decoder::Node(node::Decoder::new(memory, layout, program.clone())),
             Found::Python(interpreter) => Decoder::Python(python::Decoder::new(memory, interpreter)),
+            Found::Go(decoder) => Decoder::Go(decoder),
         };
         Self { program, decoder, tasks: Tasks::default() }
     }
@@ -124,14 +132,16 @@ impl Runtime {
         match &self.decoder {
             Decoder::Node(decoder) => Capture { runtime: [runtime::NODE, decoder.probe_parameter()], python: None },
             Decoder::Python(decoder) => Capture { runtime: [runtime::PYTHON, 0], python: Some(decoder.layout()) },
+            Decoder::Go(decoder) => Capture { runtime: [runtime::GO, decoder.goroutine_slot as u32], python: None },
         }
     }
 
     /// None until the modules that need hooks are mapped.
     pub fn hooks(&self, space: &AddressSpace) -> Option<Vec<Hook>> {
-        match self.decoder {
+        match &self.decoder {
             Decoder::Node(_) => Some(node::hooks(&self.program.engine, space)).filter(|hooks| !hooks.is_empty()),
             Decoder::Python(_) => Some(Vec::new()),
+            Decoder::Go(decoder) => Some(decoder.hooks()),
         }
     }
 
@@ -151,7 +161,7 @@ impl Runtime {
     pub fn take_gaps(&mut self) -> Vec<Text> {
         match &mut self.decoder {
             Decoder::Node(decoder) => decoder.take_gaps(),
-            Decoder::Python(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 
@@ -170,29 +180,59 @@ impl Runtime {
     pub(super) fn frames_at(&mut self, step: &Step<'_>, copy: &StackCopy) -> Arc<[Arc<ScriptFrame>]> {
         match &mut self.decoder {
             Decoder::Node(decoder) => decoder.frames_at(step, copy),
-            Decoder::Python(_) => Arc::default(),
+            _ => Arc::default(),
         }
     }
 
     /// Whether the probe's notes stand for the stack from `step` on.
     pub(super) fn takes_over_at(&self, step: &Step<'_>, copy: &StackCopy) -> bool {
-        match self.decoder {
+        match &self.decoder {
             Decoder::Node(_) => false,
+            Decoder::Go(decoder) => decoder.has_callers_of(step, copy),
             Decoder::Python(_) => step.is_in(&self.program.engine) && python::Decoder::has_frames(copy),
         }
     }
 
     /// The frames that follow the native ones, and whether they reach the start of the thread.
-    pub(super) fn noted_frames(
+    pub(super) fn noted_frames<'a>(
         &mut self,
         copy: &StackCopy,
+        space: &'a AddressSpace,
         has_taken_over: bool,
-    ) -> Option<(Vec<Arc<ScriptFrame>>, bool)> {
+    ) -> Option<(Vec<Link<'a>>, bool)> {
         match &mut self.decoder {
-            Decoder::Node(_) => None,
             // The walk may have broken off in a library.
-            Decoder::Python(decoder) => (has_taken_over || !copy.notes.is_empty()).then(|| decoder.frames(copy)),
+            Decoder::Python(decoder) if has_taken_over || !copy.notes.is_empty() => {
+                let (frames, complete) = decoder.frames(copy);
+                Some((frames.into_iter().map(Link::Script).collect(), complete))
+            }
+            Decoder::Go(decoder) if has_taken_over => {
+                let (steps, complete) = decoder.callers(copy, space);
+                Some((steps.into_iter().map(Link::Native).collect(), complete))
+            }
+            _ => None,
         }
+    }
+
+    /// Whose code a stack without script frames counts as. Go's have the application's among the native ones.
+    pub(super) fn native_role(&self) -> Role {
+        if matches!(self.decoder, Decoder::Go(_)) { Role::Dependency } else { Role::Runtime }
+    }
+
+    /// The task that a native frame shows the thread to be executing.
+    pub(super) fn task_at(&self, step: &Step<'_>, copy: &StackCopy) -> Option<u64> {
+        let Decoder::Go(decoder) = &self.decoder else { return None };
+        decoder.task_at(step, copy)
+    }
+
+    /// Each of Node's threads numbers its own tasks, and a goroutine can run on any.
+    pub(super) fn task_key(&self, thread: Pid, task: u64) -> (Pid, u64) {
+        (if self.has_task_counters() { thread } else { 0 }, task)
+    }
+
+    /// The stack that scheduled `task` was lost, so an earlier one with that id must not stand for it.
+    pub fn forget_task(&mut self, thread: Pid, task: u64) {
+        self.tasks.remove(self.task_key(thread, task));
     }
 
     /// Why the runtime acts on its own, to judge by the probe's notes and one frame of the stack.
@@ -206,7 +246,7 @@ impl Runtime {
     pub(super) fn find_listener(&mut self, copy: &StackCopy, frame_pointers: &[u64]) -> Option<Arc<ScriptFrame>> {
         match &mut self.decoder {
             Decoder::Node(decoder) => decoder.find_listener(copy, frame_pointers),
-            Decoder::Python(_) => None,
+            _ => None,
         }
     }
 }

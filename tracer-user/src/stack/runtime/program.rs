@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{RuntimeKind, ScriptFrame, node, python};
+use super::{RuntimeKind, ScriptFrame, go, node, python};
 use crate::event::{Cleanup, Excerpt, Frame, Package, Text};
 use crate::stack::{Application, Module, ScriptResolver};
 
@@ -36,6 +36,8 @@ impl Program {
         match self.kind {
             RuntimeKind::Node => is_engine || node::is_launcher(module),
             RuntimeKind::Python => is_engine || python::is_own(module),
+            // The engine holds the application too.
+            RuntimeKind::Go => false,
         }
     }
 
@@ -44,7 +46,7 @@ impl Program {
         self.kind == RuntimeKind::Node && node::is_glue(frame)
     }
 
-    /// Whether native code without lines leaves the blame to the script that called it.
+    /// Whether native code without lines leaves the blame to the code that called it.
     pub fn prefers_lines(&self) -> bool {
         self.kind != RuntimeKind::Node
     }
@@ -59,6 +61,7 @@ impl Program {
         match self.kind {
             RuntimeKind::Node => node::cleanup(functions),
             RuntimeKind::Python => None,
+            RuntimeKind::Go => go::cleanup(functions),
         }
     }
 
@@ -67,6 +70,7 @@ impl Program {
         match self.kind {
             RuntimeKind::Node => sources.scripts.package_of(path, &self.application),
             RuntimeKind::Python => sources.distributions.find(path, &self.application),
+            RuntimeKind::Go => None,
         }
     }
 

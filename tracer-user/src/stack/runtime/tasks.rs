@@ -15,15 +15,19 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// Each thread numbers its own tasks.
-    pub fn insert(&mut self, thread: Pid, task: u64, scheduler: Scheduler) {
+    pub fn insert(&mut self, key: (Pid, u64), scheduler: Scheduler) {
         if self.recent.len() >= REMEMBERED {
             self.older = std::mem::take(&mut self.recent);
         }
-        self.recent.insert((thread, task), scheduler);
+        self.recent.insert(key, scheduler);
     }
 
-    pub fn get(&self, thread: Pid, task: u64) -> Option<&Scheduler> {
-        self.recent.get(&(thread, task)).or_else(|| self.older.get(&(thread, task)))
+    pub fn remove(&mut self, key: (Pid, u64)) {
+        self.recent.remove(&key);
+        self.older.remove(&key);
+    }
+
+    pub fn get(&self, key: (Pid, u64)) -> Option<&Scheduler> {
+        self.recent.get(&key).or_else(|| self.older.get(&key))
     }
 }

@@ -1,6 +1,6 @@
 //! Tells the runtime, which is never to blame, from the code that calls it.
 
-use crate::event::Frame;
+use crate::event::{Frame, Language};
 
 /// By the start of the file name, up to its version.
 const MODULES: &[&str] = &[
@@ -38,9 +38,25 @@ const SOURCES: &[&str] = &[
     ".sdk/usr/include/",
     "/deps/uv/src/",
     "/libuv/src/",
+    "cgo-gcc-prolog",
 ];
 
 const FUNCTION_PREFIXES: &[&str] = &["std::", "core::", "alloc::", "__gnu_cxx::", "uv_", "io_uring_"];
+
+/// The packages of Go's library that get to a system call, for a program whose own tables are not read.
+const GO_PREFIXES: &[&str] = &[
+    "runtime.",
+    "runtime/",
+    "internal/",
+    "syscall.",
+    "os.",
+    "os/",
+    "io/",
+    "net.",
+    "net/",
+    "crypto/",
+    "golang.org/x/sys/",
+];
 
 /// How a statically linked libc is told when it has no debug information.
 const LIBC_FUNCTIONS: &[&str] = &[
@@ -124,6 +140,7 @@ pub fn is_runtime(frame: &Frame) -> bool {
     }
     let function = frame.function.as_deref().unwrap_or_default();
     match &frame.file {
+        Some(_) if frame.language == Language::Go => starts_with_any(function, GO_PREFIXES),
         Some(file) => SOURCES.iter().any(|source| file.contains(source)) || function.starts_with("uv__"),
         None => starts_with_any(function.trim_start_matches('<'), FUNCTION_PREFIXES) || is_libc_function(function),
     }

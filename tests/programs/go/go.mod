@@ -1,0 +1,5 @@
+module programs
+
+go 1.19
+
+require example.com/store.v2 v0.4.1
