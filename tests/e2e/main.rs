@@ -8,6 +8,7 @@ mod faults;
 mod go;
 #[cfg(target_arch = "x86_64")]
 mod i386;
+mod jit;
 mod launch;
 mod node;
 mod processes;

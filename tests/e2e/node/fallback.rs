@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{Node, nodes};
-use crate::support::{Program, Report, assert_has, items, trace};
+use crate::support::{Program, Report, assert_has, items, text, trace};
 
 /// Traces a copy of `node` that `change` has edited as `./node`.
 fn trace_changed(node: &Node, flags: &[&str], change: impl Fn(&Program)) -> Report {
@@ -31,12 +31,25 @@ fn a_build_without_v8s_description_falls_back() {
     assert_falls_back(&report, "stripped or built without it");
 }
 
+/// The minor version is then read from the symbol of the build number.
+fn change_version(program: &Program) {
+    program.shell(
+        "LC_ALL=C sed -i -e s/7Version6minor_E/7Version6other_E/g -e s/7Version6build_E/7Version6minor_E/g node",
+    );
+}
+
 #[test]
 fn an_unknown_version_falls_back() {
-    // The minor version is now read from the symbol of the build number.
-    let swap = "LC_ALL=C sed -i -e s/7Version6minor_E/7Version6other_E/g -e s/7Version6build_E/7Version6minor_E/g node";
-    let report = trace_changed(&standalone_node(), &[], |program| program.shell(swap));
-    assert_falls_back(&report, "knows only that of Node 20");
+    assert_falls_back(&trace_changed(&standalone_node(), &[], change_version), "knows only that of Node 20");
+}
+
+#[test]
+fn an_unknown_version_gets_its_functions_from_a_perf_map() {
+    let flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"];
+    let report = trace_changed(&standalone_node(), &flags, change_version);
+    fs::remove_file(format!("/tmp/perf-{}.map", report.json["processes"][0]["pid"])).unwrap();
+    let frame = &report.sites()[0]["frame"];
+    assert!(text(&frame["file"]).ends_with("/drip.js") && frame["approximate"] == true, "{frame}");
 }
 
 #[test]

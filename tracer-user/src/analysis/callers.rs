@@ -46,7 +46,8 @@ pub fn group(stacks: &[Stack]) -> Vec<Caller> {
 /// The frames beyond the blamed one. The application's own say most, so they alone are given if there are any.
 fn callers_of(stack: &Stack) -> Vec<&Frame> {
     let outside_runtime = stack.frames.iter().filter(|frame| !frame.runtime).skip(1);
-    let mut callers: Vec<&Frame> = outside_runtime.filter(|frame| frame.module.is_some()).collect();
+    let mut callers: Vec<&Frame> =
+        outside_runtime.filter(|frame| frame.module.is_some() || frame.function.is_some()).collect();
     if callers.iter().any(|frame| frame.is_application()) {
         callers.retain(|frame| frame.is_application());
     }

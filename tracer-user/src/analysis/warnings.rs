@@ -16,13 +16,13 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
     let unexplained =
         shown.iter().filter(|site| site.application_frame.is_none()).filter_map(|site| site.frame.as_ref());
     let without_lines = unexplained.filter(|it| it.line.is_none() && !it.runtime && !it.is_script());
-    let without_lines: BTreeSet<_> = without_lines.map(|frame| &frame.module).collect();
-    warnings.extend(without_lines.into_iter().map(|module| match module {
-        Some(module) => format!(
+    let modules: BTreeSet<_> = without_lines.filter_map(|frame| frame.module.as_ref()).collect();
+    warnings.extend(modules.into_iter().map(|module| {
+        format!(
             "No line numbers were found for {module}. Build it with -g, or install its debug package, and trace again."
-        ),
-        None => "A blamed frame lies in generated code, which has no names.".to_owned(),
+        )
     }));
+    warnings.extend(of_generated_code(&shown));
     let is_unexplained = |site: &&Site| {
         site.frame.as_ref().is_none_or(|it| it.module.as_deref().is_none_or(|it| it == "node") && !it.is_script())
     };
@@ -67,6 +67,23 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<String> {
         warnings.push(format!("The outermost frames of {} could not be unwound.", counted(cut_short, "stack")));
     }
     warnings
+}
+
+fn of_generated_code(shown: &[&Site]) -> Option<String> {
+    let is_generated = |frame: &&Frame| frame.module.is_none() && !frame.runtime;
+    let blamed = || shown.iter().filter_map(|site| site.frame.as_ref()).filter(is_generated);
+    // A native caller that was only guessed at may be no code at all.
+    let callers = shown.iter().filter(|site| site.frame.as_ref().is_some_and(|frame| frame.line.is_none()));
+    let callers = callers.flat_map(|site| &site.stacks).flat_map(|stack| &stack.frames).filter(|it| !it.approximate);
+    if blamed().chain(callers.filter(is_generated)).any(|frame| frame.function.is_none()) {
+        return Some(
+            "Generated code has no names. Have its runtime write /tmp/perf-PID.map, and trace again: for Java, start it with \
+             -XX:+PreserveFramePointer and run `jcmd PID Compiler.perfmap`; for .NET, set DOTNET_PerfMapEnabled=1; \
+             for Node, pass --perf-basic-prof --interpreted-frames-native-stack."
+                .into(),
+        );
+    }
+    blamed().next().map(|_| "A perf map names functions, but not their lines.".into())
 }
 
 fn of_gaps(gaps: &Gaps, backend: &str) -> Vec<String> {

@@ -201,6 +201,7 @@ pub fn place_of(frame: &Frame) -> String {
     match frame.line {
         Some(line) => format!("{}:{line}:{}", text(&frame.file), frame.column.unwrap_or(0)),
         None if frame.is_script() => format!("{}+{}", text(&frame.file), frame.function_start.unwrap_or(0)),
+        None if frame.module.is_none() && frame.function.is_some() => text(&frame.function).to_string(),
         None => format!("{}+{:x}", text(&frame.module), frame.offset.unwrap_or(0)),
     }
 }

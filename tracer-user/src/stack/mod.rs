@@ -16,6 +16,8 @@ pub use symbols::{ImageCache, ProcessCode, Region};
 
 // These read what the eBPF probes capture.
 #[cfg(target_os = "linux")]
+mod generated;
+#[cfg(target_os = "linux")]
 mod memory;
 #[cfg(target_os = "linux")]
 mod memory_hold;
@@ -30,11 +32,13 @@ mod walker;
 
 #[cfg(target_os = "linux")]
 pub use {
+    generated::GeneratedCode,
     memory::Memory,
     memory_hold::MemoryHold,
     native::{AddressSpace, Module, Registers, StackCopy},
     resolver::StackResolver,
     runtime::{Hook, Runtime, SHELF_LIFE, task_counters},
+    symbols::open_perf_map,
     walker::{StackWalker, UnresolvedStack},
 };
 

@@ -41,8 +41,9 @@ impl StackResolver {
     fn append(&mut self, part: &UnresolvedStack, stack: &mut Stack) -> bool {
         let has_scripts = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Script(_)));
         let has_go = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Native(it) if it.is_go()));
+        let has_generated = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Generated(_)));
         let prefers_lines =
-            (has_scripts || has_go) && part.program.as_ref().is_some_and(|program| program.prefers_lines());
+            has_generated || ((has_scripts || has_go) && part.program.as_ref().is_some_and(|it| it.prefers_lines()));
         let mut is_innermost = stack.frames.is_empty();
         let (mut own_functions, mut is_housekeeping) = (Vec::new(), false);
         for frame in &part.frames {
@@ -53,9 +54,11 @@ impl StackResolver {
                     stack.push(frame, |frame| excerpt.or_else(|| program.excerpt_from_file(frame, &mut self.sources)));
                 }
                 (UnresolvedFrame::Script(_), None) => {}
+                (UnresolvedFrame::Generated(generated), _) => stack.push(generated.frame.clone(), |_| None),
                 (UnresolvedFrame::Native(native), program) => {
                     for mut frame in self.native_frames(native, program.as_deref(), part.identity) {
-                        frame.runtime |= prefers_lines && frame.line.is_none();
+                        // Generated code that has no name may be the one to blame.
+                        frame.runtime |= prefers_lines && frame.line.is_none() && frame.module.is_some();
                         own_functions.extend(frame.function.clone().filter(|_| frame.runtime));
                         is_housekeeping |=
                             is_innermost && program.as_ref().is_some_and(|it| it.is_housekeeping(&frame));

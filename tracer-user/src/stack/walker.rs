@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::native::{NativeFrame, Step, Unwinder};
 use super::runtime::{Program, Role, ScriptFrame};
-use super::{AddressSpace, Identity, Runtime, StackCopy};
+use super::{AddressSpace, GeneratedCode, Identity, Runtime, StackCopy};
 use crate::event::{Cleanup, StackId};
 
 /// How many distinct stacks are remembered. One that is forgotten gets a new id when it comes again.
@@ -39,6 +39,8 @@ pub struct UnresolvedStack {
 pub(super) enum UnresolvedFrame {
     Native(NativeFrame),
     Script(Arc<ScriptFrame>),
+    /// Named by a perf map.
+    Generated(Arc<ScriptFrame>),
 }
 
 /// The stack behind a task that will run later.
@@ -57,6 +59,7 @@ struct Known {
 pub(super) enum Link<'a> {
     Native(Step<'a>),
     Script(Arc<ScriptFrame>),
+    Generated(Arc<ScriptFrame>),
 }
 
 /// A stack during its walk.
@@ -86,8 +89,9 @@ impl StackWalker {
         copy: &StackCopy,
         space: &AddressSpace,
         mut runtime: Option<&mut Runtime>,
+        generated: &mut GeneratedCode,
     ) -> (StackId, Option<Arc<UnresolvedStack>>) {
-        let walked = self.read(copy, space, runtime.as_deref_mut());
+        let walked = self.read(copy, space, runtime.as_deref_mut(), generated);
         let search = |known: &mut Known, runtime: &mut Runtime| {
             known.searches += 1;
             runtime.find_listener(copy, &walked.in_dependencies)
@@ -110,7 +114,7 @@ impl StackWalker {
 
     /// Keeps the stack for the calls that are made while the runtime executes `task`.
     pub fn schedule(&mut self, task: u64, copy: &StackCopy, space: &AddressSpace, runtime: &mut Runtime) {
-        let walked = self.read(copy, space, Some(runtime));
+        let walked = self.read(copy, space, Some(runtime), &mut GeneratedCode::default());
         let ticks = walked.scheduler.as_ref().map_or(0, |earlier| earlier.ticks + 1);
         let stack = match (walked.role, &walked.scheduler) {
             (Role::Runtime, None) => return,
@@ -121,7 +125,13 @@ impl StackWalker {
     }
 
     /// Leaves the stack's key in `self.key`.
-    fn read<'a>(&mut self, copy: &StackCopy, space: &'a AddressSpace, mut runtime: Option<&mut Runtime>) -> Walked<'a> {
+    fn read<'a>(
+        &mut self,
+        copy: &StackCopy,
+        space: &'a AddressSpace,
+        mut runtime: Option<&mut Runtime>,
+        generated: &mut GeneratedCode,
+    ) -> Walked<'a> {
         let (mut links, mut in_dependencies) = (Vec::with_capacity(32), Vec::new());
         let mut role = runtime.as_ref().map_or(Role::Runtime, |runtime| runtime.native_role());
         let key = &mut self.key;
@@ -145,7 +155,9 @@ impl StackWalker {
                 return false;
             }
             let Some(runtime) = runtime.as_deref_mut().filter(|_| step.is_generated) else {
-                return add(Link::Native(step));
+                let name = || generated.frame(step.registers.ip.wrapping_sub(1), step.is_guess, copy, space.identity);
+                let named = (!step.is_in_elf_file()).then(name).flatten();
+                return add(named.map_or(Link::Native(step), Link::Generated));
             };
             runtime.frames_at(&step, copy).iter().all(|frame| {
                 role = role.max(frame.role);
@@ -189,6 +201,7 @@ impl StackWalker {
         let frame = |link: &Link<'_>| match link {
             Link::Native(step) => UnresolvedFrame::Native(step.to_frame()),
             Link::Script(frame) => UnresolvedFrame::Script(frame.clone()),
+            Link::Generated(frame) => UnresolvedFrame::Generated(frame.clone()),
         };
         Arc::new(UnresolvedStack {
             frames: walked.links.iter().map(frame).collect(),
@@ -217,7 +230,7 @@ impl Link<'_> {
     fn key(&self) -> [u64; 2] {
         match self {
             Self::Native(step) => step.key(),
-            Self::Script(frame) => [u64::MAX, frame.id],
+            Self::Script(frame) | Self::Generated(frame) => [u64::MAX, frame.id],
         }
     }
 }

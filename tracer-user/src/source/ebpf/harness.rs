@@ -72,7 +72,9 @@ fn read_record(bytes: &[u8], captures: &mut Captures) -> Option<()> {
             let _ = (names::ending(status as i32), names::signal(status as i32), names::errno(status as i32));
         }),
         _ => record.body().map(|(file, tail)| {
-            captures.use_stack(tid, |copy| StackWalker::default().walk(copy, &AddressSpace::default(), None));
+            captures.use_stack(tid, |copy| {
+                StackWalker::default().walk(copy, &AddressSpace::default(), None, &mut Default::default())
+            });
             let _ = (record.description(&file, tail, false), sockets::address_name(tail));
             assert!(record.path(tail).starts_with(b"/"));
         }),

@@ -13,7 +13,8 @@ use super::reader::Item;
 use super::runtimes::Runtimes;
 use crate::event::{Pid, StackId, Text, Time};
 use crate::source::linux::maps::{FileMapping, Modules};
-use crate::stack::{AddressSpace, Identity, StackWalker};
+use crate::source::linux::process;
+use crate::stack::{AddressSpace, GeneratedCode, Identity, StackWalker};
 
 const MOST_THREADS: usize = 1024;
 
@@ -31,6 +32,7 @@ pub struct Stacks {
 /// The program that a process runs.
 struct Code {
     space: AddressSpace,
+    generated: GeneratedCode,
     /// Between fork and exec a child has its parent's stack, and is gone before it can be read.
     runtime_of: Pid,
     /// For the further records of one call, such as a pipe's second end: by thread, its time and stack.
@@ -40,8 +42,9 @@ struct Code {
 }
 
 impl Code {
-    fn new(space: AddressSpace, runtime_of: Pid) -> Self {
-        Self { space, runtime_of, latest: FxHashMap::default(), requests: FxHashMap::default() }
+    fn new(pid: Pid, space: AddressSpace, runtime_of: Pid) -> Self {
+        let generated = GeneratedCode::new(move |identity| process::perf_map(pid, identity));
+        Self { space, generated, runtime_of, latest: FxHashMap::default(), requests: FxHashMap::default() }
     }
 }
 
@@ -53,7 +56,7 @@ impl Stacks {
 
     /// For a process whose mappings were not seen being made.
     pub fn read_process(&mut self, pid: Pid) {
-        let code = self.processes.entry(pid).or_insert_with(|| Code::new(AddressSpace::default(), pid));
+        let code = self.processes.entry(pid).or_insert_with(|| Code::new(pid, AddressSpace::default(), pid));
         if let Some(space) = self.modules.read_address_space(pid) {
             code.space = space;
             self.runtimes.inspect(code.runtime_of, &code.space);
@@ -63,12 +66,12 @@ impl Stacks {
     pub fn forked(&mut self, parent: Pid, child: Pid) {
         let Some(parent) = self.processes.get(&parent) else { return };
         let runtime_of = if self.runtimes.forked(parent.runtime_of, child) { child } else { parent.runtime_of };
-        self.processes.insert(child, Code::new(parent.space.clone(), runtime_of));
+        self.processes.insert(child, Code::new(child, parent.space.clone(), runtime_of));
     }
 
     pub fn executed(&mut self, pid: Pid, identity: Identity) {
         self.runtimes.forget(pid);
-        self.processes.insert(pid, Code::new(AddressSpace::new(identity), pid));
+        self.processes.insert(pid, Code::new(pid, AddressSpace::new(identity), pid));
     }
 
     /// A server that has given up root must not have fdtrace read for it as root.
@@ -136,7 +139,7 @@ impl Stacks {
                 self.walker.schedule(id, copy, &code.space, runtime.as_deref_mut()?);
                 return None;
             }
-            let walked = self.walker.walk(copy, &code.space, runtime.as_deref_mut());
+            let walked = self.walker.walk(copy, &code.space, runtime.as_deref_mut(), &mut code.generated);
             if !(self.has_async_stacks && runtime.as_ref().is_some_and(|it| it.has_task_counters())) {
                 self.familiar.learn(copy, walked.0, time);
             }

@@ -14,7 +14,7 @@ use procfs::process::{LimitValue, Limits, Stat, StatFlags};
 use super::names;
 use crate::event::{Ending, Pid, Text};
 use crate::source::system::{LONGEST_COMMAND, Life, Status};
-use crate::stack::{Identity, Invocation};
+use crate::stack::{Filesystem, Identity, Invocation, open_perf_map};
 
 pub fn all_pids() -> Vec<Pid> {
     numbered_entries("/proc".into())
@@ -88,6 +88,16 @@ pub fn invocation(pid: Pid) -> Option<Invocation> {
     // The start is rounded down to a clock tick.
     let started = started(&stat(pid)?)? + Duration::from_millis(1000 / procfs::ticks_per_second());
     Some(Invocation { arguments, working_directory: fs::read_link(format!("/proc/{pid}/cwd")).ok()?, started })
+}
+
+pub fn perf_map(pid: Pid, identity: Identity) -> Option<fs::File> {
+    /// The time of a file is that of the latest clock tick.
+    const PRECISION: Duration = Duration::from_millis(20);
+    let thread = live_thread(pid)?;
+    let own_pid = status_numbers(thread, "NStgid:").and_then(|pids| pids.last().copied()).unwrap_or(pid);
+    let file = open_perf_map(&Filesystem::at(format!("/proc/{thread}/root").as_ref()).ok()?, own_pid, identity)?;
+    // An earlier process with this pid may have left it.
+    (file.metadata().ok()?.modified().ok()?.checked_add(PRECISION)? >= started(&stat(pid)?)?).then_some(file)
 }
 
 /// Where to read `size` bytes that hold a thread's outer frames. None while it is running.

@@ -80,7 +80,7 @@ impl StackCopy {
 pub struct Step<'a> {
     /// With the link-time address of the call. None for code that lies in no file.
     place: Option<(&'a Arc<Module>, u64)>,
-    is_guess: bool,
+    pub is_guess: bool,
     pub registers: Registers,
     /// The code of a language runtime's own compiler, which keeps frame pointers.
     pub is_generated: bool,
@@ -109,6 +109,11 @@ impl<'a> Step<'a> {
 
     pub fn is_in_file(&self) -> bool {
         self.place.is_some()
+    }
+
+    /// .NET maps the code that it generates from a file in memory.
+    pub fn is_in_elf_file(&self) -> bool {
+        self.place.is_some_and(|(module, _)| module.file().is_some())
     }
 
     pub fn is_in(&self, module: &Module) -> bool {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use fdtrace_ebpf::settings::runtime;
 use fdtrace_ebpf::wire::CodePart;
-pub use frames::{Role, ScriptFrame};
+pub use frames::{KnownFrames, Role, ScriptFrame};
 pub use node::{SHELF_LIFE, task_counters};
 pub use program::{Program, Sources};
 

@@ -10,4 +10,6 @@ mod raw_stacks;
 pub mod runtime_code;
 mod shallow;
 
+#[cfg(target_os = "linux")]
+pub use perf_map::{PerfMap, open_perf_map};
 pub use raw_stacks::{ImageCache, ProcessCode, Region};

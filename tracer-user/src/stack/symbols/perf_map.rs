@@ -2,30 +2,49 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 
-use crate::event::{Frame, Text};
+use crate::event::{Frame, Pid, Text};
 use crate::stack::script::{blank_frame, is_node_script, script_path};
+use crate::stack::{Filesystem, Identity};
 
 const LARGEST_MAP: u64 = 256 << 20;
 const CHUNK: usize = 1 << 20;
 const LONGEST_NAME: usize = 1024;
 
+/// This much of what was read last has to be in its place still.
+const LANDMARK: usize = 256;
+
+/// `pid` is the one that the process knows itself by.
+pub fn open_perf_map(filesystem: &Filesystem, pid: Pid, identity: Identity) -> Option<File> {
+    let file = identity.with_its_access(|| filesystem.open(Path::new(&format!("/tmp/perf-{pid}.map")))).ok()?;
+    // Anybody can put a file there.
+    file.metadata().is_ok_and(|it| it.uid() == identity.uid).then_some(file)
+}
+
 pub struct PerfMap {
     file: File,
     /// Up to here it has been read.
     offset: u64,
+    landmark: Vec<u8>,
     /// By start, with their ends.
     functions: BTreeMap<u64, (u64, Text)>,
 }
 
 impl PerfMap {
     pub fn new(file: File) -> Self {
-        Self { file, offset: 0, functions: BTreeMap::new() }
+        Self { file, offset: 0, landmark: Vec::new(), functions: BTreeMap::new() }
     }
 
     /// Reads what has been added, and returns whether there was any.
     pub fn refresh(&mut self) -> bool {
+        // The JVM writes its map anew each time that it is asked for one.
+        let mut now = vec![0; self.landmark.len()];
+        if self.file.read_exact_at(&mut now, self.offset - self.landmark.len() as u64).is_err() || now != self.landmark
+        {
+            (self.offset, self.landmark, self.functions) = Default::default();
+        }
         let (before, size) = (self.offset, self.file.metadata().map_or(0, |it| it.len()).min(LARGEST_MAP));
         while self.offset < size {
             let mut chunk = vec![0; CHUNK.min((size - self.offset) as usize)];
@@ -37,6 +56,7 @@ impl PerfMap {
             };
             chunk[..whole].split(|&byte| byte == b'\n').for_each(|line| _ = self.add(line));
             self.offset += whole as u64;
+            self.landmark = chunk[whole.saturating_sub(LANDMARK)..whole].to_vec();
         }
         self.offset > before
     }
@@ -59,9 +79,15 @@ impl PerfMap {
         let (_, (_, name)) = self.functions.range(..=address).next_back().filter(|(_, it)| address < it.0)?;
         Some(script_frame(name).unwrap_or_else(|| {
             let runtime = ["Builtin:", "BytecodeHandler:", "Stub:", "RegExp"].iter().any(|it| name.starts_with(it));
-            Frame { function: Some(name.clone()), runtime, ..Frame::default() }
+            Frame { function: Some(name.clone()), runtime: runtime || is_java_library(name), ..Frame::default() }
         }))
     }
+}
+
+/// The JVM writes `void java.io.File.delete()`.
+fn is_java_library(name: &str) -> bool {
+    let method = name.split_once('(').and_then(|(start, _)| start.rsplit(' ').next()).unwrap_or_default();
+    ["java.", "javax.", "jdk.", "sun."].iter().any(|package| method.starts_with(package))
 }
 
 /// V8 writes `JS:~name /path/file.js:12:3`, where the place is that of the function and not of the call.
@@ -98,6 +124,19 @@ mod tests {
         file.write_all(b"w\n").unwrap();
         assert!(map.refresh());
         assert_eq!([0x100, 0x110, 0x130].map(|it| name(&map, it)), [None, Some("new".into()), Some("kept".into())]);
+    }
+
+    #[test]
+    fn a_map_that_is_written_anew_is_read_anew() {
+        let file = tempfile::tempfile().unwrap();
+        let mut map = PerfMap::new(file.try_clone().unwrap());
+        let mut is_runtime_after = |text: &[u8]| {
+            file.write_all_at(text, 0).unwrap();
+            assert!(map.refresh());
+            [0x100, 0x200].map(|address| map.frame(address).map(|it| it.runtime))
+        };
+        assert_eq!(is_runtime_after(b"100 8 int java.io.File.open(App)\n"), [Some(true), None]);
+        assert_eq!(is_runtime_after(b"200 8 java.io.File App.open(java.lang.String)\n"), [None, Some(false)]);
     }
 
     #[test]

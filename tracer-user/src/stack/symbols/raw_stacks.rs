@@ -8,7 +8,7 @@ use object::Architecture;
 use rustc_hash::FxHashMap;
 
 use super::mach_o::Image;
-use super::perf_map::PerfMap;
+use super::perf_map::{PerfMap, open_perf_map};
 use super::runtime_code::is_runtime_module;
 use crate::event::{Frame, Pid, Stack, Text};
 use crate::stack::excerpt::Excerpts;
@@ -80,13 +80,9 @@ impl ProcessCode {
 
     /// Returns whether the perf map has new names.
     pub fn refresh_perf_map(&mut self) -> bool {
-        use std::os::unix::fs::MetadataExt;
         if self.perf_map.is_none() {
-            let path = PathBuf::from(format!("/tmp/perf-{}.map", self.pid));
-            let file = self.identity.with_its_access(|| Filesystem::at(Path::new("/"))?.open(&path)).ok();
-            // Anybody can put a file there.
-            let is_own = |file: &std::fs::File| file.metadata().is_ok_and(|it| it.uid() == self.identity.uid);
-            self.perf_map = file.filter(is_own).map(PerfMap::new);
+            let root = Filesystem::at(Path::new("/")).ok();
+            self.perf_map = root.and_then(|root| open_perf_map(&root, self.pid, self.identity)).map(PerfMap::new);
         }
         self.perf_map.as_mut().is_some_and(PerfMap::refresh)
     }

@@ -179,7 +179,8 @@ fn decode(bytes: &[u8]) -> crate::event::Stack {
 
     let mut copy = StackCopy { bytes: bytes[..bytes.len().min(STACK_WORDS * 8)].to_vec(), ..StackCopy::default() };
     copy.registers = Registers { ip: copy.word_at(0).unwrap_or(0), sp: 0, fp: FIRST_FRAME_POINTER, lr: None };
-    let (_, stack) = StackWalker::default().walk(&copy, &AddressSpace::default(), Some(&mut runtime));
+    let (_, stack) =
+        StackWalker::default().walk(&copy, &AddressSpace::default(), Some(&mut runtime), &mut Default::default());
 
     // The decoder takes the sizes of bytecodes from Node's file, and there is none here.
     let heap = Heap { memory: Memory::holding(bytes), layout: layout() };

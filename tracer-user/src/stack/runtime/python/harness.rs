@@ -48,7 +48,8 @@ fn read_code(bytes: &[u8]) -> bool {
         }
         let notes = [2, 4, 6, 8, u32::MAX.into(), i32::MAX as u64, 1 << 31].map(|position| [1, position]).into();
         let copy = StackCopy { notes, note_state: state::IS_READ, ..StackCopy::default() };
-        let (_, stack) = StackWalker::default().walk(&copy, &AddressSpace::default(), Some(&mut runtime));
+        let (_, stack) =
+            StackWalker::default().walk(&copy, &AddressSpace::default(), Some(&mut runtime), &mut Default::default());
         let stack = StackResolver::default().resolve(&stack.unwrap());
         stack.blamed().is_some_and(|it| it.line == Some(8) && it.file.as_deref() == Some("/л\\xff"))
     })
