@@ -35,6 +35,7 @@ jobs:
       - uses: actions/checkout@v4
       - name: Install Node as its users do
         run: brew install node && brew link --overwrite node
+      - run: brew install go tmux
       - run: rustup toolchain install 1.95.0 && rustup default 1.95.0
       - run: cargo xtask test
       - name: Say what can trace here

@@ -78,7 +78,7 @@ fn a_thread_id_stands_for_its_process_even_after_the_main_thread_has_left() {
     let ids = threads.map(|entry| entry.unwrap().file_name().to_str().unwrap().parse::<u32>().unwrap());
     let thread = ids.into_iter().find(|&id| id != target.pid).unwrap();
     let tracer = Tracer::start(fdtrace().args(["-p", &thread.to_string(), "--format", "json"]));
-    assert_has(&tracer.preamble, &[&format!("{thread} is a thread"), &format!("Tracing pid {}", target.pid)]);
+    assert_has(&tracer.preamble, &[&format!("{thread} is a thread"), &format!("(pid {})", target.pid)]);
     target.rounds(1);
     let report = Report::parse(&tracer.stop(), &program);
     assert_eq!((&report.site("leak")["open"], report.warnings()), (&json!(1), String::new()));

@@ -14,6 +14,7 @@ mod node;
 mod processes;
 mod python;
 mod random_operations;
+mod recording;
 mod report;
 mod stacks;
 mod support;

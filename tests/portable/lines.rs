@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::stage::{stage, stages};
-use crate::support::{Report, Target, assert_has, text};
+use crate::support::{Report, Target, assert_has, items, text};
 
 fn open_at<const COUNT: usize>(report: &Report, labels: [&str; COUNT]) -> [u64; COUNT] {
     println!("{:#?}", report.summary(|_| true));
@@ -152,7 +152,9 @@ fn a_launch_adds_the_hook_and_keeps_what_a_sudden_end_would_erase() {
         (status, &report.site("leak")["verdict"], &report.failure("leak")["errno"]),
         (1, &json!("leak"), &json!("EMFILE"))
     );
-    assert_eq!(report.json["processes"][0]["descriptors"][199]["site"], report.site("leak")["id"]);
+    // Node's own descriptors are listed only if a look fell into its short life.
+    let last = items(&report.json["processes"][0]["descriptors"]).last().unwrap();
+    assert_eq!((&last["fd"], &last["site"]), (&json!(199), &report.site("leak")["id"]));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A scratch directory with all that an unprivileged user needs, since the checkout and the cache may be private.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -52,14 +53,24 @@ impl Stage {
         self
     }
 
+    pub fn with_recordings(self) -> Self {
+        self.program.shell(r#"cp -R "$(dirname "$SOURCE")/../../recordings" . && chmod -R a+rX recordings"#);
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.program.path(name)
     }
 
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(if program == "sh" { program.into() } else { self.path(program) });
+        self.tool(if program == "sh" { program.into() } else { self.path(program) })
+    }
+
+    /// A program of the system's, for the stage's user.
+    pub fn tool(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         command.current_dir(self.path("")).env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
-        for name in ["NODE_OPTIONS", "XDG_DATA_HOME", "SUDO_UID", "SUDO_GID"] {
+        for name in ["NODE_OPTIONS", "XDG_DATA_HOME", "SUDO_UID", "SUDO_GID", "NO_COLOR", "TMUX"] {
             command.env_remove(name);
         }
         if geteuid().is_root() {
@@ -68,12 +79,23 @@ impl Stage {
         command
     }
 
+    /// The exit status, standard output and standard error.
+    pub fn fdtrace(&self, words: &str) -> (i32, String, String) {
+        run(self.command("fdtrace").args(words.split_whitespace()))
+    }
+
+    /// The standard output of an fdtrace that succeeds.
+    #[track_caller]
+    pub fn output(&self, words: &str) -> String {
+        let (status, output, errors) = self.fdtrace(words);
+        assert_eq!(status, 0, "{words}: {errors}{output}");
+        output
+    }
+
     /// `program`, with the hook in its environment as the docs say to put it.
     pub fn hooked(&self, program: &str) -> Command {
-        let (status, path, errors) = run(self.command("fdtrace").args(["hook", "node"]));
-        assert_eq!(status, 0, "{errors}");
         let mut command = self.command(program);
-        command.env("NODE_OPTIONS", format!("--require {}", path.trim()));
+        command.env("NODE_OPTIONS", format!("--require {}", self.output("hook node").trim()));
         command
     }
 

@@ -3,7 +3,8 @@
 mod bench;
 mod cross;
 mod ebpf;
-mod installs;
+mod install;
+mod install_checks;
 mod node;
 mod run;
 mod shell;
@@ -25,11 +26,13 @@ enum Task {
         #[arg(last = true)]
         arguments: Vec<OsString>,
     },
+    /// Build fdtrace, and install it where sudo finds it, with its man pages and completions
+    Install(install::Options),
     /// Install what the tests need, and run them as root
     Test {
-        /// Test every supported major of Node and a shared build, not only the oldest and newest
+        /// Test every supported Node and Python, not only the oldest and newest
         #[arg(long)]
-        all_nodes: bool,
+        all_runtimes: bool,
         /// Passed to the test programs, for instance a name to filter by
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -46,7 +49,7 @@ enum Task {
     Bench(bench::Options),
     /// Run the formatter, the linters and the type checker
     Lint,
-    /// Install from git and from `cargo package`'s output, and trace with both
+    /// Install from git, from `cargo package`'s output and as `install` does, and trace with each
     CheckInstalls,
 }
 
@@ -60,13 +63,14 @@ fn main() -> ExitCode {
 fn perform(task: Task) -> Result<ExitCode> {
     match task {
         Task::Run { arguments } => return run::run(&arguments),
-        Task::Test { all_nodes, arguments } => test::test(all_nodes, &arguments)?,
+        Task::Install(options) => install::install(&options)?,
+        Task::Test { all_runtimes, arguments } => test::test(all_runtimes, &arguments)?,
         Task::Vm(options) => vm::test(&options)?,
         Task::Ebpf { check: false } => ebpf::rebuild()?,
         Task::Ebpf { check: true } => ebpf::check()?,
         Task::Bench(options) => bench::bench(options)?,
         Task::Lint => test::lint()?,
-        Task::CheckInstalls => installs::check()?,
+        Task::CheckInstalls => install_checks::check()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -102,7 +102,7 @@ fn shared_build() -> Result<PathBuf> {
     let prefix = tools::cache()?.join(format!("node-{SHARED_MAJOR}-shared"));
     let node = prefix.join("bin/node");
     if !node.exists() {
-        ensure!(shell::is_on_path("micromamba"), "--all-nodes needs conda-forge's Node: install micromamba");
+        ensure!(shell::is_on_path("micromamba"), "--all-runtimes needs conda-forge's Node: install micromamba");
         shell::run(tools::conda_create(&prefix).arg(format!("nodejs={SHARED_MAJOR}")))?;
     }
     Ok(node)

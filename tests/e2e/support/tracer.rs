@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStderr, Command, Stdio};
 
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, geteuid};
@@ -45,7 +47,7 @@ pub struct Tracer {
     child: Child,
     output: File,
     errors: BufReader<ChildStderr>,
-    /// Standard error, up to the line that starts with `Tracing`.
+    /// Standard error, up to the line that was awaited last. At first that is the one with `Tracing`.
     pub preamble: String,
 }
 
@@ -55,16 +57,31 @@ impl Tracer {
     }
 
     pub fn start(command: &mut Command) -> Self {
+        Self::start_until(command, "Tracing")
+    }
+
+    pub fn start_until(command: &mut Command, start_of_line: &str) -> Self {
         let output = tempfile::tempfile().unwrap();
         command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let errors = BufReader::new(child.stderr.take().unwrap());
         let mut tracer = Self { child, output, errors, preamble: String::new() };
-        while !tracer.preamble.lines().any(|line| line.starts_with("Tracing")) {
-            let read = tracer.errors.read_line(&mut tracer.preamble).unwrap();
-            assert!(read > 0, "fdtrace did not start:\n{}", tracer.preamble);
-        }
+        tracer.await_line(|line| line.starts_with(start_of_line));
         tracer
+    }
+
+    /// Returns the next line of standard error that is `wanted`.
+    pub fn await_line(&mut self, wanted: impl Fn(&str) -> bool) -> String {
+        loop {
+            let (start, mut is_ready) =
+                (self.preamble.len(), [PollFd::new(self.errors.get_ref().as_fd(), PollFlags::POLLIN)]);
+            let has_news = !self.errors.buffer().is_empty() || poll(&mut is_ready, u16::MAX) != Ok(0);
+            let read = if has_news { self.errors.read_line(&mut self.preamble).unwrap() } else { 0 };
+            assert!(read > 0, "fdtrace said no more than:\n{}", self.preamble);
+            if wanted(&self.preamble[start..]) {
+                return self.preamble[start..].to_owned();
+            }
+        }
     }
 
     pub fn pid(&self) -> u32 {

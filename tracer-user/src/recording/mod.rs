@@ -4,6 +4,8 @@ mod format;
 mod reader;
 mod redaction;
 #[cfg(test)]
+pub mod samples;
+#[cfg(test)]
 mod tests;
 mod writer;
 

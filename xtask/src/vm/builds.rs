@@ -13,9 +13,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Architecture;
+use crate::test::languages::DEBIAN_GO;
 use crate::{cross, shell};
 
-pub const TOOLS: [&str; 6] = ["cc", "c++", "rustc", "objcopy", "readelf", "strip"];
+pub const TOOLS: [&str; 7] = ["cc", "c++", "rustc", "go", "objcopy", "readelf", "strip"];
 
 pub struct Builder {
     pub architecture: Architecture,
@@ -52,6 +53,7 @@ impl Builder {
             "cc" => architecture.tool("gcc"),
             "c++" => architecture.tool("g++"),
             "rustc" => tool.into(),
+            "go" => DEBIAN_GO.into(),
             _ if TOOLS.contains(&tool) => architecture.tool(tool),
             _ => bail!("the guest asked for {tool}, which is no build tool"),
         });
@@ -60,6 +62,12 @@ impl Builder {
             let target = architecture.rust_target();
             command.args(["--target", &target, &format!("-Clinker={}", architecture.tool("gcc"))]);
             command.args(cross::sysroot(&target)?.map(|sysroot| format!("--sysroot={}", sysroot.display())));
+        } else if tool == "go" && architecture.is_foreign() {
+            command.envs([
+                ("GOARCH", architecture.in_debian()),
+                ("CGO_ENABLED", "1"),
+                ("CC", &architecture.tool("gcc")),
+            ]);
         } else if matches!(tool, "cc" | "c++") {
             command.arg(format!("-fdebug-prefix-map={}={guest_directory}", self.directory().canonicalize()?.display()));
             command.arg("-idirafter").arg(self.root.join("usr/include"));

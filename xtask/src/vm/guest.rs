@@ -22,7 +22,7 @@ pub struct Guest {
 
 impl Guest {
     pub fn prepare(architecture: Architecture, options: &Options) -> Result<Self> {
-        tools::install_packages(&[test::PACKAGES, &architecture.host_packages()].concat())?;
+        tools::install_packages(&[test::PACKAGES, &["golang-go"], &architecture.host_packages()].concat())?;
         node::install_packages()?;
         let Debian { kernel, root } = Debian::fetch(architecture)?;
         let [tests, fdtrace] = build_tests(architecture)?;
@@ -34,6 +34,7 @@ impl Guest {
         let script = [
             format!("export FDTRACE_NODES={}", quoted(&env::join_paths(&nodes)?.to_string_lossy())),
             format!("export FDTRACE_URING_NODE={}", quoted(&with_uring.to_string_lossy())),
+            format!("export FDTRACE_PYTHONS={} FDTRACE_GOS=go", test::languages::DEBIAN_PYTHON),
             format!("cd {}", quoted(&shell::workspace().join("tests").to_string_lossy())),
             format!(
                 "exec {} --test-threads=1 --color=never {}",

@@ -1,11 +1,11 @@
-//! Checks the two ways in which fdtrace is installed without a checkout.
+//! Checks each way in which fdtrace is installed.
 
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs, process};
 
 use anyhow::{Result, ensure};
 
+use crate::install;
 use crate::run::build_example;
 use crate::shell::{self, as_root, cargo};
 
@@ -13,11 +13,16 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const PARTS: [&str; 2] = ["fdtrace-ebpf", "fdtrace-dtrace"];
 
 pub fn check() -> Result<()> {
-    let scratch = env::temp_dir().join(format!("fdtrace-installs-{}", process::id()));
-    fs::create_dir(&scratch)?;
-    let outcome = from_git(&scratch).and_then(|()| from_package(&scratch));
-    fs::remove_dir_all(&scratch)?;
-    outcome
+    let scratch = tempfile::tempdir()?;
+    let scratch = scratch.path();
+    from_git(scratch)?;
+    from_package(scratch)?;
+    let prefix = scratch.join("prefix");
+    install::place(&scratch.join("from-git/bin/fdtrace"), &prefix)?;
+    for file in ["man/man1/fdtrace.1", "bash-completion/completions/fdtrace", "zsh/site-functions/_fdtrace"] {
+        ensure!(prefix.join("share").join(file).is_file(), "{file} was not installed");
+    }
+    trace_with(&prefix)
 }
 
 fn from_git(scratch: &Path) -> Result<()> {
@@ -45,7 +50,16 @@ fn from_package(scratch: &Path) -> Result<()> {
 
 fn install_and_trace(root: &Path, source: &[&str]) -> Result<()> {
     let build = shell::target_directory().join("installs");
-    shell::run(cargo().args(["install", "--quiet", "--root"]).arg(root).arg("--target-dir").arg(build).args(source))?;
+    let mut install = cargo();
+    // What is checked is that the sources are complete, and optimising would take minutes.
+    install
+        .args(["install", "--quiet", "--debug"])
+        .envs([("CARGO_PROFILE_DEV_OPT_LEVEL", "0"), ("CARGO_PROFILE_DEV_DEBUG", "0")]);
+    shell::run(install.arg("--root").arg(root).arg("--target-dir").arg(build).args(source))?;
+    trace_with(root)
+}
+
+fn trace_with(root: &Path) -> Result<()> {
     let mut fdtrace = as_root(root.join("bin/fdtrace"));
     let report = shell::output(fdtrace.arg("--").arg(build_example()?).arg(root).current_dir(root))?;
     ensure!(report.contains("LEAK") && report.contains("indexer.c:"), "{root:?} missed the leak:\n{report}");

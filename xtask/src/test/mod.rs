@@ -17,17 +17,22 @@ pub const PACKAGES: &[&str] =
 /// The tests of the Mach-O reader build their own images.
 const MACH_O_PACKAGES: &[&str] = &["clang-22", "lld-22", "llvm-22"];
 /// What shows or reads fdtrace's outputs. Go has `pprof`.
-const VIEWER_PACKAGES: &[&str] = &["chromium", "golang-go", "man-db", "tmux"];
+const VIEWER_PACKAGES: &[&str] = &["bsdextrautils", "chromium", "golang-go", "man-db", "tmux"];
+const BROWSER: &str = "FDTRACE_BROWSER";
+const CHROME_ON_MACOS: &str = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome";
 const MACOS: &str = "aarch64-apple-darwin";
 
-pub fn test(all_nodes: bool, arguments: &[OsString]) -> Result<()> {
+pub fn test(all_runtimes: bool, arguments: &[OsString]) -> Result<()> {
     let is_linux = cfg!(target_os = "linux");
     if is_linux {
         tools::install_packages(&[PACKAGES, MACH_O_PACKAGES, VIEWER_PACKAGES].concat())?;
     }
     let mut command = cargo();
-    command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(all_nodes)?);
-    command.envs(languages::environment(all_nodes)?);
+    command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(all_runtimes)?);
+    command.envs(languages::environment(all_runtimes)?);
+    if std::env::var_os(BROWSER).is_none() {
+        command.env(BROWSER, if is_linux { "/usr/bin/chromium" } else { CHROME_ON_MACOS });
+    }
     if is_linux && !shell::is_root() {
         // Only the test programs run as root, so the build directory stays the user's.
         let runner = r#"["sh", "-c", 'exec sudo -E env -u SUDO_UID -u SUDO_GID "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
