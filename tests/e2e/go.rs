@@ -46,7 +46,7 @@ fn every_frame_of_a_stripped_program_agrees_with_gos_own() {
         let (target, report) = trace(&program, 1);
         assert_agrees_with_go(&program, &report);
         assert_eq!(report.site("leak")["frame"]["language"], "go");
-        assert_eq!(report.site("forgotten")["collected"], 1);
+        assert_eq!(report.site("forgotten")["closed_by_collector"], 1);
 
         let store = report.sites().iter().find(|site| !site["package"].is_null()).unwrap();
         assert_eq!(store["package"], json!({"name": "example.com/store.v2", "version": "v0.4.1"}));
@@ -91,7 +91,7 @@ fn a_stack_leads_through_c_in_both_directions() {
     let crosses_to_go = cfg!(target_arch = "x86_64");
     for go in toolchains() {
         let program = build(&go, "cgo", flags);
-        let (_target, report) = trace(&program, 1);
+        let report = trace(&program, 1).1;
         assert_eq!(report.path_to(report.site("called back"))[..2], ["called back", "calls forth"]);
         let path = report.path_to(report.site("in C"));
         assert_eq!(path.contains(&"calls C".into()) && path.contains(&"main".into()), crosses_to_go, "{path:?}");

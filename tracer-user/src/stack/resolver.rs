@@ -37,13 +37,12 @@ impl StackResolver {
         self.sources.take_gaps()
     }
 
-    /// Returns whether the runtime made the call for itself, and only interrupted the script.
+    /// Returns whether the runtime made the call for itself, and only interrupted the program.
     fn append(&mut self, part: &UnresolvedStack, stack: &mut Stack) -> bool {
         let has_scripts = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Script(_)));
         let has_go = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Native(it) if it.is_go()));
         let has_generated = part.frames.iter().any(|frame| matches!(frame, UnresolvedFrame::Generated(_)));
-        let prefers_lines =
-            has_generated || ((has_scripts || has_go) && part.program.as_ref().is_some_and(|it| it.prefers_lines()));
+        let prefers_lines = (has_scripts || has_go) && part.program.as_ref().is_some_and(|it| it.prefers_lines());
         let mut is_innermost = stack.frames.is_empty();
         let (mut own_functions, mut is_housekeeping) = (Vec::new(), false);
         for frame in &part.frames {
@@ -57,8 +56,9 @@ impl StackResolver {
                 (UnresolvedFrame::Generated(generated), _) => stack.push(generated.frame.clone(), |_| None),
                 (UnresolvedFrame::Native(native), program) => {
                     for mut frame in self.native_frames(native, program.as_deref(), part.identity) {
-                        // Generated code that has no name may be the one to blame.
-                        frame.runtime |= prefers_lines && frame.line.is_none() && frame.module.is_some();
+                        // Generated code that the perf map lacks may be the one to blame.
+                        frame.runtime |=
+                            frame.line.is_none() && (prefers_lines || has_generated && frame.module.is_some());
                         own_functions.extend(frame.function.clone().filter(|_| frame.runtime));
                         is_housekeeping |=
                             is_innermost && program.as_ref().is_some_and(|it| it.is_housekeeping(&frame));
@@ -72,7 +72,7 @@ impl StackResolver {
             }
         }
         stack.cleanup = stack.cleanup.or(part.program.as_ref().and_then(|program| program.cleanup(&own_functions)));
-        has_scripts && is_housekeeping
+        (has_scripts || has_go) && is_housekeeping
     }
 
     fn native_frames(&mut self, native: &NativeFrame, program: Option<&Program>, identity: Identity) -> Vec<Frame> {

@@ -106,7 +106,8 @@ fn a_small_window_drops_the_chart_and_no_size_or_key_breaks_it() {
     expect_file!["snapshots/small.txt"].assert_eq(&Watcher::new().screen_of(60, 10));
     let (mut watcher, mut random) = (Watcher::new(), fastrand::Rng::with_seed(1));
     for _ in 0..2000 {
-        watcher.press(&random.choice([ENTER, ESCAPE, '\t', 'j', 'k', 'g', 'G', ' ', 'a', '/', 'é']).unwrap().to_string());
+        watcher
+            .press(&random.choice([ENTER, ESCAPE, '\t', 'j', 'k', 'g', 'G', ' ', 'a', '/', 'é']).unwrap().to_string());
         let (width, height) = (random.u16(..1 << random.clone().u8(1..9)), random.u16(..30));
         assert_eq!(watcher.draw(width, height).content.len(), usize::from(width * height));
     }

@@ -31,7 +31,8 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
         holdings::write(page, &site.holdings);
     }
     if let Some(new) = site.since_mark.as_ref().filter(|new| new.open > 0) {
-        page.line(&format!("  Since the mark, {}:", kinds(&new.holdings)));
+        let end = if new.holdings.targets.is_empty() { '.' } else { ':' };
+        page.line(&format!("  Since the mark, {}{end}", kinds(&new.holdings)));
         holdings::write(page, &new.holdings);
     }
     write_remarks(page, report, site);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fdtrace_ebpf::settings::hook;
 
 use super::Hook;
-use crate::event::{Cleanup, Text};
+use crate::event::{Cleanup, Frame, Text};
 use crate::stack::native::go::Function;
 use crate::stack::native::{GoCode, Step};
 use crate::stack::{AddressSpace, Module, StackCopy};
@@ -118,6 +118,11 @@ fn goroutine_slot(code: &[u8]) -> Option<i32> {
         }
         _ => None,
     })
+}
+
+/// The poller is made for whichever call needs it first, and is never closed.
+pub fn is_housekeeping(frame: &Frame) -> bool {
+    frame.function.as_deref() == Some("runtime.netpollinit")
 }
 
 pub fn cleanup(functions: &[Text]) -> Option<Cleanup> {

@@ -51,9 +51,13 @@ impl Program {
         self.kind != RuntimeKind::Node
     }
 
-    /// Whether a native frame shows that the runtime is looking after its own memory.
+    /// Whether a native frame shows that the runtime is looking after its own needs.
     pub fn is_housekeeping(&self, frame: &Frame) -> bool {
-        self.kind == RuntimeKind::Node && node::is_housekeeping(frame)
+        match self.kind {
+            RuntimeKind::Node => node::is_housekeeping(frame),
+            RuntimeKind::Python => false,
+            RuntimeKind::Go => go::is_housekeeping(frame),
+        }
     }
 
     /// Why the runtime acts on its own, to judge by its functions on a stack.

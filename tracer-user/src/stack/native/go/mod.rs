@@ -26,6 +26,16 @@ pub struct GoCode {
     library: Option<String>,
 }
 
+/// As Go prints a generic function. One copy of its code serves all types of one shape.
+fn without_shapes(function: Text) -> Text {
+    match (function.find('['), function.rfind(']')) {
+        (Some(start), Some(end)) if start < end => {
+            format!("{}[...]{}", &function[..start], &function[end + 1..]).into()
+        }
+        _ => function,
+    }
+}
+
 impl GoCode {
     /// None if the file holds no Go. An error says why it cannot be read.
     pub fn read(elf: &Elf) -> Option<Result<Self, String>> {
@@ -61,7 +71,8 @@ impl GoCode {
             return Some(Rule::Outermost);
         }
         // `cgocallback` makes its frame on the goroutine's stack look like any other.
-        let switches_stacks = function.writes_stack_pointer() && !function.is_named("runtime.cgocallback");
+        let is_callback = function.is_named("runtime.cgocallback");
+        let switches_stacks = function.writes_stack_pointer() && !is_callback;
         // The handler of a fault makes it look like a call of this, with a frame of its own on arm64.
         let is_signal_frame = function.is_named("runtime.sigpanic");
         let size = function.frame_size(address).filter(|_| !(switches_stacks || IS_ARM64 && is_signal_frame));
@@ -74,7 +85,8 @@ impl GoCode {
                 (true, _) => value(Base::StackPointer, 0, true),
             },
             frame_pointer: value(Base::FramePointer, 0, false),
-            is_signal_frame,
+            // The callback's return address is made up, and follows no call.
+            is_signal_frame: is_signal_frame || is_callback,
         }))
     }
 
@@ -89,7 +101,7 @@ impl GoCode {
             Frame {
                 package: self.build.dependency_of(name).filter(|_| !runtime),
                 offset: place.line.is_none().then_some(address),
-                function: place.function,
+                function: place.function.map(without_shapes),
                 file: place.file,
                 line: place.line,
                 module: Some(module.clone()),
