@@ -73,6 +73,8 @@ fn an_unclosed_response_is_charged_to_its_request() {
         let program = build(&go, "client", STRIPPED);
         let (_target, healthy) = trace(&program, 6);
         assert_eq!(healthy.alarms(), [""; 0]);
+        let accepts = |site: &Value| text(&site["frame"]["function"]).starts_with("net.(*netFD).accept");
+        assert!(healthy.sites().iter().any(accepts), "the runtime's own sites have telling names");
         // These never get as far as a request.
         let opened = ["dials", "refused", "refused twice"].map(|label| healthy.site(label)["opened"].clone());
         assert_eq!(opened, [24, 24, 12]);

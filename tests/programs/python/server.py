@@ -10,6 +10,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import uvicorn
+
 from rounds import rounds
 
 listener = socket.create_server(("127.0.0.1", 0))

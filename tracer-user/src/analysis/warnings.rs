@@ -83,7 +83,9 @@ fn of_generated_code(shown: &[&Site]) -> Option<String> {
                 .into(),
         );
     }
-    blamed().next().map(|_| "A perf map names functions, but not their lines.".into())
+    blamed().next().map(|_| {
+        "A perf map names functions, but not their lines, and one that was inlined shows as its caller.".into()
+    })
 }
 
 fn of_gaps(gaps: &Gaps, backend: &str) -> Vec<String> {

@@ -92,6 +92,13 @@ impl Frame {
         self.is_script() && self.file.is_none()
     }
 
+    /// Every call of a Go program passes through the same few functions.
+    fn is_beyond_gos_plumbing(&self) -> bool {
+        let is_plumbing =
+            |name: &str| name.contains("syscall") || ["os.", "internal/poll."].iter().any(|it| name.starts_with(it));
+        self.language == Language::Go && !self.function.as_deref().is_none_or(is_plumbing)
+    }
+
     pub fn is_application(&self) -> bool {
         !self.runtime && self.package.is_none()
     }
@@ -112,6 +119,7 @@ impl Stack {
         let find = |is_wanted: &dyn Fn(&Frame) -> bool| self.frames.iter().find(|frame| is_wanted(frame));
         find(&|frame| !frame.runtime)
             .or_else(|| find(&Frame::is_script))
+            .or_else(|| find(&Frame::is_beyond_gos_plumbing))
             .or_else(|| find(&|frame| frame.module != innermost.module))
             .or(Some(innermost))
     }

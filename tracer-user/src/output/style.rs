@@ -43,6 +43,7 @@ impl Style {
             }
             (Some(file), None, _, None) => format!("{} (line unknown)", self.path(file)),
             (.., Some(module), Some(offset)) => format!("{module}+{offset:#x}"),
+            _ if frame.function.is_some() => "(line unknown)".to_owned(),
             _ => "unknown code".to_owned(),
         };
         let function = frame.function.as_ref().map(|function| format!("{}  ", shortened(function, LONGEST_FUNCTION)));

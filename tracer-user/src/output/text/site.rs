@@ -19,7 +19,8 @@ pub fn write(page: &mut Page<'_>, report: &Report, site: &Site) {
     page.labelled(label(site), &format!(" {:width$} {chart}", title(site)));
     page.blame(site.frame.as_ref(), site.source.as_ref());
     if site.caller_hidden {
-        page.line("  Its caller is hidden: see the warning below.");
+        let has_warning = site.alarm || site.notable;
+        page.line(&format!("  Its caller is hidden{}.", if has_warning { ": see the warning below" } else { "" }));
     }
     match site.application_frame.as_ref().filter(|_| site.application_is_listener) {
         Some(listener) => page.line(&format!("  nearest code of yours: {}", page.style.frame(listener))),

@@ -115,7 +115,8 @@ impl GoCode {
 
     fn is_runtime(&self, function: &str, file: &str) -> bool {
         let is_in_library = match &self.library {
-            Some(library) => file.starts_with(library),
+            // Go's own tools lie there too.
+            Some(library) => file.strip_prefix(library).is_some_and(|rest| !rest.starts_with("cmd/")),
             // A module's path starts with a host's name, unless the module is local.
             None => {
                 file.split_once('/').is_some_and(|(first, _)| !first.contains('.') && !first.is_empty())
