@@ -152,9 +152,8 @@ fn a_launch_adds_the_hook_and_keeps_what_a_sudden_end_would_erase() {
         (status, &report.site("leak")["verdict"], &report.failure("leak")["errno"]),
         (1, &json!("leak"), &json!("EMFILE"))
     );
-    // Node's own descriptors are listed only if a look fell into its short life.
-    let last = items(&report.json["processes"][0]["descriptors"]).last().unwrap();
-    assert_eq!((&last["fd"], &last["site"]), (&json!(199), &report.site("leak")["id"]));
+    let last_allowed = items(&report.json["processes"][0]["descriptors"]).iter().find(|it| it["fd"] == 199);
+    assert_eq!(last_allowed.map(|it| &it["site"]), Some(&report.site("leak")["id"]));
 }
 
 #[test]
