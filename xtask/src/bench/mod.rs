@@ -1,5 +1,6 @@
 //! Measures what fdtrace costs, beside the other tracers and in the same run. It prints the table of docs/cost.md.
 
+mod languages;
 mod native;
 mod node;
 mod rig;
@@ -35,11 +36,13 @@ enum Measure {
     Hoards,
     Node,
     Hook,
+    Python,
+    Go,
 }
 
 pub fn bench(Options { measures, programs }: Options) -> Result<()> {
     let [fdtrace, node] = &programs[..] else {
-        tools::install_packages(&["bpftrace", "valgrind", "strace", "wrk", "procps"])?;
+        tools::install_packages(&["bpftrace", "valgrind", "strace", "wrk", "procps", "python3", "golang-go"])?;
         let (fdtrace, node) = (run::build()?, crate::node::builds(false)?.pop().context("no Node")?);
         return shell::run(
             as_root(env::current_exe()?).args(env::args_os().skip(1)).arg("--programs").args([fdtrace, node]),
@@ -57,6 +60,8 @@ pub fn bench(Options { measures, programs }: Options) -> Result<()> {
             Measure::Hoards => native::hoards(&rig),
             Measure::Node => node::traced(&rig, node),
             Measure::Hook => node::hooked(&rig, node),
+            Measure::Python => languages::python(&rig),
+            Measure::Go => languages::go(&rig),
         }?;
     }
     Ok(())

@@ -24,24 +24,24 @@ fn requests_per_second(server: &Process) -> Result<f64> {
         .parse()?)
 }
 
-fn throughput_row(name: &str, alone: f64, kept: f64) {
-    let (lost, beside) = (format!("{:.1}%", 100.0 * (1.0 - kept)), format!("{alone:.0} requests a second"));
-    row(name, &lost, &beside, 1.0 - kept, 0.05);
-}
-
 pub fn traced(rig: &Rig, node: &Path) -> Result<()> {
     const PAIRS: u64 = 100_000;
     let mut server = server(node, "")?;
     requests_per_second(&server)?;
-    let [alone, kept, pair, added, seconds, megabytes] = medians(TURNS, || {
+    let [alone, floor, kept, pair, added, seconds, megabytes] = medians(TURNS, || {
         let (alone, pair) = (requests_per_second(&server)?, server.ask("pairs", PAIRS)?);
+        let mut hooks = rig.load(&[])?;
+        let floor = hooks.ask("hooks", 0).and_then(|_| requests_per_second(&server))?;
+        drop(hooks);
         let fdtrace = rig.fdtrace(&server, "ebpf")?;
         let (traced, added) = (requests_per_second(&server)?, server.ask("pairs", PAIRS)? - pair);
         let (seconds, (_, megabytes)) = (fdtrace.seconds_until_ready, fdtrace.stop()?);
         ensure!(rig.opens_through("file", "server.js")? >= PAIRS as f64, "fdtrace has missed stacks");
-        Ok([alone, traced / alone, pair, added, seconds, megabytes])
+        Ok([alone, floor / alone, traced / alone, pair, added, seconds, megabytes])
     })?;
-    throughput_row("Throughput lost by a Node server that reads a file per request", alone, kept);
+    let lost = format!("{:.1}% of {alone:.0} requests a second", 100.0 * (1.0 - kept));
+    let beside = format!("empty hooks {:.1}%", 100.0 * (1.0 - floor));
+    row("Throughput lost by a Node server that reads a file per request", &lost, &beside, 1.0 - kept, 0.05);
     println!("| Added to Node's `openSync` and `closeSync` | {added:.0} ns | {pair:.0} ns untraced | | |");
     row("Until `Tracing`, for Node", &format!("{seconds:.2} s"), "1 s", seconds, 1.0);
     row("Peak memory, for Node", &format!("{megabytes:.0} MB"), "150 MB", megabytes / 150.0, 1.0);
