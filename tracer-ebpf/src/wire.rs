@@ -218,6 +218,13 @@ records! {
         /// Bits whose meaning the runtime gives.
         state: u64,
     }
+    /// One descriptor in the output of the survey, which does not go through the ring.
+    Surveyed[16] {
+        pid: u32,
+        fd: i32,
+        /// 0 unless it is a file or a directory that has not been deleted.
+        inode: u64,
+    }
     /// An object that a runtime's code object refers to.
     CodePart[24] {
         code: u64,

@@ -1,5 +1,7 @@
 //! The ring overflows: the table is put right, the gap is reported, and no false leak appears.
 
+use nix::sys::signal::Signal;
+
 use crate::support::{Program, Report, Target, Tracer, assert_has, items};
 
 /// `flood.c`, traced up to its flood.
@@ -74,4 +76,21 @@ fn pools_that_churn_through_repeated_overflows_are_no_leak() {
     for process in processes.iter().filter(|it| it["state"] != "exited" && it["pid"] != target.pid) {
         assert!(workers.iter().any(|&pid| process["pid"] == pid) && process["state"] == "running", "{process}");
     }
+}
+
+#[test]
+fn a_large_table_is_put_right_by_a_survey() {
+    let program = Program::build("hoard.c");
+    let mut target = program.start();
+    let tracer = Tracer::attach(&target, &["--format", "json", "--ring-size", "8192", "-v"]);
+    target.rounds(1);
+    tracer.while_stopped(|| target.rounds(1));
+    tracer.signal(Signal::SIGINT);
+    let (_, json, log) = tracer.wait();
+    assert_has(&log, &[&format!("surveyed {} descriptors", Target::table_of(target.pid).len())]);
+    let report = Report::parse(&json, &program);
+    assert_gap_is_reported(&report);
+    report.assert_table_matches_proc(target.pid);
+    assert_eq!(report.site("kept")["open"], 11_998);
+    assert_eq!(report.site("deleted")["deleted_files"], 1);
 }

@@ -10,6 +10,7 @@ use crate::table;
 const S_IFMT: u16 = 0o170_000;
 const S_IFSOCK: u16 = 0o140_000;
 const S_IFREG: u16 = 0o100_000;
+const S_IFDIR: u16 = 0o040_000;
 const SOCKFS_MAGIC: u64 = 0x534F_434B;
 const AF_INET6: u16 = 10;
 /// Components and mounts in one path.
@@ -47,6 +48,15 @@ pub fn may_have_changed(file: u64) -> bool {
     let inode: u64 = member(file, Field::FileInode);
     let format = member::<u16>(inode, Field::InodeMode) & S_IFMT;
     format == S_IFSOCK || (format == S_IFREG && member::<u32>(inode, Field::InodeLinks) == 0)
+}
+
+/// The inode's number if it is a file or a directory that has not been deleted, or else 0.
+#[inline(always)]
+pub fn linked_inode(file: u64) -> u64 {
+    let inode: u64 = member(file, Field::FileInode);
+    let is_linked = matches!(member::<u16>(inode, Field::InodeMode) & S_IFMT, S_IFREG | S_IFDIR)
+        && member::<u32>(inode, Field::InodeLinks) > 0;
+    if is_linked { member(inode, Field::InodeNumber) } else { 0 }
 }
 
 #[inline(always)]

@@ -13,6 +13,7 @@ mod process;
 mod record;
 mod runtime;
 mod stack;
+mod survey;
 mod syscall;
 mod table;
 mod task;
@@ -98,6 +99,13 @@ fn runtime_hook(context: ProbeContext) -> u32 {
 fn node_schedule(context: PerfEventContext) -> u32 {
     // SAFETY: the context of such a program is a `bpf_perf_event_data`.
     runtime::node::scheduled(unsafe { (*context.as_ptr().cast::<bpf_perf_event_data>()).addr });
+    0
+}
+
+#[unsafe(link_section = "iter/task_file")]
+#[unsafe(no_mangle)]
+fn survey(context: *const *const *mut core::ffi::c_void) -> i32 {
+    survey::visit(context);
     0
 }
 

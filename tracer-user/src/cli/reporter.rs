@@ -79,8 +79,11 @@ impl Reporter {
     /// trace that cannot be written goes to standard error.
     pub fn write_or_rescue(&mut self, report: &Report, format: Format) -> Result<()> {
         // Ctrl-C has left its mark on the terminal's line.
-        let lead = if self.destination.is_terminal() { &b"\n"[..] } else { b"" };
-        self.write(&[lead, &self.render(report, format)].concat()).map_err(|error| {
+        let mut bytes = self.render(report, format);
+        if self.destination.is_terminal() {
+            bytes.insert(0, b'\n');
+        }
+        self.write(&bytes).map_err(|error| {
             let readable = if format == Format::Json { format } else { Format::Text };
             messages::write(&String::from_utf8_lossy(&self.render(report, readable)));
             anyhow!("{error}: the report is above, on standard error")

@@ -274,6 +274,11 @@ impl Description {
         self.may_be(other) && (has_same_inode || has_same_name)
     }
 
+    /// Whether it is the file or directory with this inode, and had not been deleted.
+    pub fn is_linked_file(&self, inode: u64) -> bool {
+        matches!(self.kind, Kind::File | Kind::Directory) && (self.inode, self.deleted_bytes) == (Some(inode), None)
+    }
+
     pub fn has_own_inode(&self) -> bool {
         matches!(self.kind, Kind::File | Kind::Directory | Kind::Pipe | Kind::Socket | Kind::Memfd)
     }

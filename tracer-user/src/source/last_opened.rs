@@ -22,6 +22,10 @@ impl LastOpened {
         self.0.remove(&table);
     }
 
+    pub fn count(&self) -> usize {
+        self.0.values().map(FxHashMap::len).sum()
+    }
+
     /// It includes what has been closed since.
     pub fn listing(&self, table: TableId) -> Listing {
         self.0.get(&table).into_iter().flatten().map(|(&fd, description)| (fd, description.clone())).collect()

@@ -9,6 +9,7 @@ mod ebpf;
 mod last_opened;
 #[cfg(target_os = "linux")]
 mod linux;
+mod listing;
 pub mod lookup;
 #[cfg(any(target_os = "macos", test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code, reason = "only its records are fuzzed"))]

@@ -5,29 +5,26 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 use std::time::Duration;
 
 use super::clock::Clock;
 use super::last_opened::LastOpened;
+use super::listing::{SKEW, Surveyor, list_tables};
 use super::memory_gauge::MemoryGauge;
 use super::roster::Roster;
 use super::system::{Life, System};
-use crate::event::{Ending, Event, Fact, Fd, Gap, Pid, ProcessChange, TableChange, TableId, TableListing, Time};
+use crate::event::{Ending, Event, Fact, Fd, Gap, Pid, ProcessChange, TableChange, TableId, Time};
 
-/// A call and its record are this far apart at most, unless the thread is preempted between them.
-const SKEW: Duration = Duration::from_millis(40);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 /// A pause is this many times as long as the look before it took.
 const PAUSE_FACTOR: u32 = 50;
-const MOST_THREADS: usize = 4;
 
 pub struct Observer {
     pub roster: Roster,
     system: Arc<dyn System>,
     /// The events say little about a descriptor, so the tables are listed at every look.
     pub always_lists: bool,
+    pub surveyor: Option<Surveyor>,
     last_opened: LastOpened,
     memory: MemoryGauge,
     clock: Clock,
@@ -50,6 +47,7 @@ impl Observer {
             roster,
             system,
             always_lists: false,
+            surveyor: None,
             last_opened: LastOpened::default(),
             memory: MemoryGauge::default(),
             clock,
@@ -186,9 +184,8 @@ impl Observer {
             system.observe(pid).into_iter().for_each(|change| self.hold_back(Fact::Process(pid, change)));
             tables.extend(table.map(|table| (table, pid)));
         }
-        for (table, listing) in
-            list_tables(&*system, self.clock, &self.last_opened, &tables.into_iter().collect::<Vec<_>>())
-        {
+        let tables: Vec<_> = tables.into_iter().collect();
+        for (table, listing) in list_tables(&*system, self.clock, &self.last_opened, self.surveyor.as_ref(), &tables) {
             self.hold_back(Fact::Table(table, TableChange::Listed(Box::new(listing))));
         }
     }
@@ -205,29 +202,6 @@ impl Observer {
             }
         }
     }
-}
-
-/// The kernel takes microseconds over each descriptor, so several processes are listed at a time.
-fn list_tables(
-    system: &dyn System,
-    clock: Clock,
-    known: &LastOpened,
-    tables: &[(TableId, Pid)],
-) -> Vec<(TableId, TableListing)> {
-    let next = AtomicUsize::new(0);
-    let list = |&(table, pid): &(TableId, Pid)| {
-        let (earlier, since) = (known.listing(table), clock.now().saturating_sub(SKEW));
-        let descriptors = system.descriptors(pid, &earlier).ok()?;
-        Some((table, TableListing { since, descriptors, unsettled: Vec::new() }))
-    };
-    let work =
-        || std::iter::from_fn(|| tables.get(next.fetch_add(1, Ordering::Relaxed))).filter_map(list).collect::<Vec<_>>();
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(tables.len());
-    thread::scope(|scope| {
-        let others: Vec<_> =
-            (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
-        work().into_iter().chain(others.into_iter().filter_map(|other| other.join().ok()).flatten()).collect()
-    })
 }
 
 #[cfg(test)]

@@ -62,6 +62,12 @@ pub trait System: Send + Sync {
     fn open_descriptor(&self, pid: Pid, fd: Fd, description: &Description) -> io::Result<File>;
     fn filesystem(&self, pid: Pid) -> io::Result<Filesystem>;
 
+    /// Those of `numbers` that are open.
+    fn some_descriptors(&self, pid: Pid, numbers: Vec<Fd>) -> io::Result<Listing> {
+        let mut all = self.descriptors(pid, &Listing::new())?;
+        Ok(numbers.iter().filter_map(|fd| all.remove_entry(fd)).collect())
+    }
+
     /// Drops what is kept between the listings of one round.
     fn begin_round(&self) {}
 

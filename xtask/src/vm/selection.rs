@@ -8,6 +8,7 @@ const REPRESENTATIVE: &[&str] = &[
     "attach::a_crash_ends_the_trace",
     "attach::what_predates_the_trace",
     "descriptors::",
+    "faults::overflow::a_large_table",
     "go::every_frame",
     "launch::fdtrace_works_inside_a_pid_namespace",
     "node::asynchronous::async_stacks",

@@ -120,6 +120,9 @@ pub fn request_behind(record: &mut Record, call: Call, path: u64) -> u64 {
     const O_DIRECTORY_ON_X86: u64 = 0o200_000;
     const REGISTERS: usize = PRESERVED_REGISTERS;
     const STACK_WORDS: usize = 40;
+    /// No program is linked below this, and its heap lies above it. The flags of an open look like
+    /// such an address, and a read that faults costs as much as all the rest.
+    const LOWEST_HEAP: u64 = 0x20_0000;
     let mut count = REGISTERS;
     record.loops.candidates[..REGISTERS].copy_from_slice(&call.preserved_registers());
     // On arm64 glibc's `open` itself takes over the first of those registers.
@@ -132,7 +135,7 @@ pub fn request_behind(record: &mut Record, call: Call, path: u64) -> u64 {
         let Some(&pointer) = record.loops.candidates.get(opaque(&index) as usize) else { return false };
         // The request itself, its `work_req`, and that one's queue.
         for request in [pointer, pointer.wrapping_sub(336), pointer.wrapping_sub(360)] {
-            if pointer & NOT_ADDRESS == 0 && pointer > 0xFFFF && is_request_for(request, path) {
+            if pointer & NOT_ADDRESS == 0 && pointer > LOWEST_HEAP && is_request_for(request, path) {
                 record.loops.cursor = request;
                 return false;
             }

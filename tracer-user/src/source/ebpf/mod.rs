@@ -20,6 +20,7 @@ mod ring;
 mod runtimes;
 mod stacks;
 mod stamps;
+mod survey;
 mod syscalls;
 mod table_ids;
 mod translate;
@@ -78,7 +79,8 @@ impl EbpfSource {
         probes.hooks.settle();
 
         let opening = facts.into_iter().map(|fact| Event { at: Time::ZERO, fact }).collect();
-        let (resolver, observer) = (StackResolver::default(), Observer::new(system, clock));
+        let (resolver, mut observer) = (StackResolver::default(), Observer::new(system, clock));
+        observer.surveyor = Some(probes.surveyor());
         Ok(Self { probes, reader, clock, resolver, observer, opening, end: None })
     }
 }

@@ -18,8 +18,9 @@ use super::kernel_layout::KernelTypes;
 use super::ring::Ring;
 use super::runtimes::{RuntimeMaps, Runtimes};
 use super::stacks::Stacks;
-use super::{Options, direct_reads, preflight, syscalls};
+use super::{Options, direct_reads, preflight, survey, syscalls};
 use crate::event::Pid;
+use crate::source::listing::Surveyor;
 
 /// These read their arguments in place, which is quicker, since every call of every process runs them.
 const TYPED: [&str; 2] = ["sys_enter", "sys_exit"];
@@ -112,6 +113,15 @@ impl Probes {
     /// Returns false if the probes have dismissed the process already, at its exit.
     pub fn dismiss(&mut self, pid: Pid) -> bool {
         self.traced.remove(&pid).is_ok()
+    }
+
+    /// Where the kernel refuses the iterator, `/proc` gives the same answer.
+    pub fn surveyor(&self) -> Surveyor {
+        let ebpf = self.ebpf.clone();
+        Box::new(move || {
+            let survey = survey::take(&mut ebpf.lock().unwrap_or_else(PoisonError::into_inner));
+            survey.inspect_err(|error| log::debug!("{error:#}")).ok()
+        })
     }
 
     /// What the probes could not see, as sentences.

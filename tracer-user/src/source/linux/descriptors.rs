@@ -16,8 +16,11 @@ use crate::source::system::{Listing, Watch};
 
 /// The descriptors of `thread`. A file that `earlier` has at the same number keeps its description.
 pub fn list(thread: Pid, earlier: &Listing, sockets: &SocketTables) -> io::Result<Listing> {
-    let path = format!("/proc/{thread}/fd");
-    let directory = File::open(&path)?;
+    list_some(thread, numbered_entries(format!("/proc/{thread}/fd").into()), earlier, sockets)
+}
+
+pub fn list_some(thread: Pid, numbers: Vec<Fd>, earlier: &Listing, sockets: &SocketTables) -> io::Result<Listing> {
+    let directory = File::open(format!("/proc/{thread}/fd"))?;
     // Whoever may not read the links may still be allowed to list them.
     fs::metadata(format!("/proc/{thread}/root/"))?;
     let describe = |fd: Fd| {
@@ -25,8 +28,7 @@ pub fn list(thread: Pid, earlier: &Listing, sockets: &SocketTables) -> io::Resul
         let name = fd.to_string();
         let status = statx(&directory, &name, AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok();
         if let (Some(known), Some(status)) = (earlier.get(&fd), &status)
-            && matches!(known.kind, Kind::File | Kind::Directory)
-            && (known.inode, known.deleted_bytes) == (Some(status.stx_ino), None)
+            && known.is_linked_file(status.stx_ino)
             && status.stx_nlink > 0
         {
             return Some((fd, known.clone()));
@@ -37,7 +39,7 @@ pub fn list(thread: Pid, earlier: &Listing, sockets: &SocketTables) -> io::Resul
         }
         Some((fd, Arc::new(description)))
     };
-    Ok(numbered_entries(path.clone().into()).into_iter().filter_map(describe).collect())
+    Ok(numbers.into_iter().filter_map(describe).collect())
 }
 
 fn describe(directory: &File, name: &str, status: Option<Statx>) -> Option<Description> {

@@ -37,6 +37,11 @@ fn live_thread(pid: Pid) -> io::Result<Pid> {
     process::live_thread(pid).ok_or(io::ErrorKind::NotFound.into())
 }
 
+/// A thread that has exited meanwhile has shown only a part of the table.
+fn if_still_live(pid: Pid, thread: Pid, listing: Listing) -> io::Result<Listing> {
+    if live_thread(pid)? == thread { Ok(listing) } else { Err(io::ErrorKind::Interrupted.into()) }
+}
+
 impl System for Linux {
     fn resolve_target(&self, id: Pid) -> Result<Pid> {
         process::resolve_target(id)
@@ -73,9 +78,12 @@ impl System for Linux {
 
     fn descriptors(&self, pid: Pid, earlier: &Listing) -> io::Result<Listing> {
         let thread = live_thread(pid)?;
-        let listing = descriptors::list(thread, earlier, &self.sockets)?;
-        // A thread that has exited meanwhile has shown only a part of the table.
-        if live_thread(pid)? == thread { Ok(listing) } else { Err(io::ErrorKind::Interrupted.into()) }
+        if_still_live(pid, thread, descriptors::list(thread, earlier, &self.sockets)?)
+    }
+
+    /// The numbers are from the main thread's table.
+    fn some_descriptors(&self, pid: Pid, numbers: Vec<Fd>) -> io::Result<Listing> {
+        if_still_live(pid, pid, descriptors::list_some(pid, numbers, &Listing::new(), &self.sockets)?)
     }
 
     fn open_descriptor(&self, pid: Pid, fd: Fd, _: &Description) -> io::Result<File> {
