@@ -19,7 +19,7 @@ const TURNS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Which to run. All of them take six minutes
+    /// Which to run. All of them take eight minutes
     measures: Vec<Measure>,
     /// fdtrace and Node, for the run as root
     #[arg(long, hide = true, num_args = 2)]

@@ -15,7 +15,7 @@ fn server(node: &Path, options: &str) -> Result<Process> {
 
 fn requests_per_second(server: &Process) -> Result<f64> {
     let url = format!("http://127.0.0.1:{}/", server.greeting);
-    let summary = shell::output(Command::new("wrk").args(["-t1", "-c16", "-d3s", &url]))?;
+    let summary = shell::output(Command::new("wrk").args(["-t1", "-c16", "-d2s", &url]))?;
     Ok(summary
         .lines()
         .find_map(|line| line.strip_prefix("Requests/sec:"))
@@ -28,7 +28,7 @@ pub fn traced(rig: &Rig, node: &Path) -> Result<()> {
     const PAIRS: u64 = 100_000;
     let mut server = server(node, "")?;
     requests_per_second(&server)?;
-    let [alone, floor, kept, pair, added, seconds, megabytes] = medians(TURNS, || {
+    let [alone, floor, kept, pair, added, seconds, megabytes] = medians(3 * TURNS, || {
         let (alone, pair) = (requests_per_second(&server)?, server.ask("pairs", PAIRS)?);
         let mut hooks = rig.load(&[])?;
         let floor = hooks.ask("hooks", 0).and_then(|_| requests_per_second(&server))?;
@@ -53,7 +53,7 @@ pub fn hooked(rig: &Rig, node: &Path) -> Result<()> {
     let hook = shell::output(Command::new(&rig.fdtrace).args(["hook", "node"]).env("XDG_DATA_HOME", rig.path("")))?;
     let (mut plain, mut hooked) = (server(node, "")?, server(node, &format!("--require {hook}"))?);
     requests_per_second(&plain).and_then(|_| requests_per_second(&hooked))?;
-    let [alone, kept, pair, added] = medians(TURNS, || {
+    let [alone, kept, pair, added] = medians(3 * TURNS, || {
         let (alone, pair) = (requests_per_second(&plain)?, plain.ask("pairs", PAIRS)?);
         Ok([alone, requests_per_second(&hooked)? / alone, pair, hooked.ask("pairs", PAIRS)? - pair])
     })?;

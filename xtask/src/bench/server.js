@@ -2,7 +2,14 @@
 const fs = require('node:fs');
 const http = require('node:http');
 
-const server = http.createServer((_, response) => fs.readFile(__filename, (_, text) => response.end(text)));
+// Node 26's `readFile` is native from open to close, so it would leave no JavaScript stack to take.
+const server = http.createServer((_, response) =>
+  fs.open(__filename, (_, fd) =>
+    fs.read(fd, Buffer.allocUnsafe(1024), 0, 1024, 0, (_, length, buffer) =>
+      fs.close(fd, () => response.end(buffer.subarray(0, length))),
+    ),
+  ),
+);
 server.listen(0, '127.0.0.1', () => console.log(/** @type {{port: number}} */ (server.address()).port));
 
 process.stdin.on('data', (command) => {
