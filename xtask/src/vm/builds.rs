@@ -72,6 +72,8 @@ impl Builder {
             command.arg(format!("-fdebug-prefix-map={}={guest_directory}", self.directory().canonicalize()?.display()));
             command.arg("-idirafter").arg(self.root.join("usr/include"));
             command.arg("-L").arg(self.root.join(format!("usr/lib/{}-linux-gnu", architecture.name())));
+            // A cross linker does not find what the guest's libraries need in turn, but the guest's loader does.
+            command.arg("-Wl,--allow-shlib-undefined");
         }
         Ok(command)
     }
