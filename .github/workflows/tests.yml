@@ -35,8 +35,25 @@ jobs:
       - uses: actions/checkout@v4
       - name: Install Node as its users do
         run: brew install node && brew link --overwrite node
-      - run: brew install go tmux
       - run: rustup toolchain install 1.95.0 && rustup default 1.95.0
       - run: cargo xtask test
-      - name: Say what can trace here
-        run: cargo build --locked && sudo target/debug/fdtrace doctor
+      - name: Name the lines of real leaks by polling
+        if: ${{ !cancelled() }}
+        run: cargo xtask check-lines poll traces
+      # These runners have System Integrity Protection off.
+      - name: Name the lines of real leaks with DTrace
+        if: ${{ !cancelled() }}
+        run: cargo xtask check-lines dtrace traces
+      - name: Record what dtrace itself prints
+        if: ${{ !cancelled() }}
+        run: |
+          # The script ends with its supervisor, which is the example here.
+          (sleep 5; exec node examples/orphans.js) &
+          sudo dtrace -s dtrace/fdtrace.d $! $! 2>&1 | tee traces/transcript.txt > /dev/null
+          grep -q '^spawned' traces/transcript.txt
+          sudo target/debug/fdtrace doctor
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: macos-traces
+          path: traces

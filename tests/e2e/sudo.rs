@@ -58,6 +58,14 @@ fn the_hook_is_added_to_the_users_node_options() {
 }
 
 #[test]
+fn the_command_can_write_its_journal_although_roots_temporary_directory_is_private() {
+    let script = r#"private=$(sudo mktemp -d) &&
+        sudo TMPDIR="$private" $FDTRACE --backend poll -o /dev/null -- sh -c 'touch "$FDTRACE_JOURNALS/a" && echo written'
+        sudo rm -r "$private""#;
+    assert_eq!(run_as_user(script).0, "written\n");
+}
+
+#[test]
 fn a_root_shell_is_told_that_the_environment_is_lost() {
     let (output, errors) = run_as_user(r#"sudo sh -c "$FDTRACE -o /dev/null -- bin/print-variables; true""#);
     assert_eq!(output, "65534 /nonexistent  \n");

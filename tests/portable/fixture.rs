@@ -3,6 +3,7 @@
 //! All three are put into the directory, because that user may not be allowed to read the checkout or the cache of
 //! tools.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -19,6 +20,8 @@ pub const JSON: &[&str] = &["--backend", "poll", "--format", "json"];
 pub struct Fixture {
     pub program: Program,
     script: String,
+    /// Whether commands are looked for in the directory first.
+    has_own_path: bool,
 }
 
 /// Makes a fixture with each Node, for the script `name` below `programs`. Each Node is printed as its turn comes, so
@@ -31,6 +34,27 @@ pub fn fixture_per_node(name: &str) -> impl Iterator<Item = Fixture> {
 /// Makes a fixture with the first Node only.
 pub fn fixture(name: &str) -> Fixture {
     fixture_per_node(name).next().unwrap()
+}
+
+/// Adds the package `name` to `needed`, unless it is an optional one that has not been installed.
+fn add_with_dependencies(modules: &Path, name: &str, needed: &mut BTreeSet<String>) {
+    if modules.join(name).exists() && needed.insert(name.to_owned()) {
+        add_dependencies(modules, &modules.join(name), needed);
+    }
+}
+
+/// A package can have its own version of a dependency below it, which is copied along and may need others in turn.
+fn add_dependencies(modules: &Path, package: &Path, needed: &mut BTreeSet<String>) {
+    let manifest: serde_json::Value = serde_json::from_slice(&fs::read(package.join("package.json")).unwrap()).unwrap();
+    let lists = ["dependencies", "optionalDependencies"].into_iter().filter_map(|list| manifest[list].as_object());
+    for name in lists.flat_map(|list| list.keys()) {
+        let nested = package.join("node_modules").join(name);
+        if nested.exists() {
+            add_dependencies(modules, &nested, needed)
+        } else {
+            add_with_dependencies(modules, name, needed)
+        }
+    }
 }
 
 impl Fixture {
@@ -51,14 +75,27 @@ impl Fixture {
                 program.shell(&format!("cp '{}' {to}", from.display()));
             }
         }
-        Self { program, script }
+        Self { program, script, has_own_path: false }
     }
 
-    /// Copies npm packages into the directory. Their names are separated by spaces.
+    /// Copies npm packages into the directory, with all that they depend on. Their names are separated by spaces.
     pub fn with_packages(self, names: &str) -> Self {
-        let modules = concat!(env!("CARGO_MANIFEST_DIR"), "/../node_modules");
+        let modules = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../node_modules"));
+        let mut needed = BTreeSet::new();
+        for name in names.split_whitespace() {
+            add_with_dependencies(modules, name, &mut needed);
+        }
+        let names = Vec::from_iter(needed).join(" ");
         self.program
-            .shell(&format!(r#"mkdir node_modules; to=$PWD/node_modules; cd '{modules}'; cp -R {names} "$to""#));
+            .shell(&format!("mkdir node_modules; tar -cC '{}' {names} | tar -xC node_modules", modules.display()));
+        self
+    }
+
+    /// Copies npm into the directory, and puts its `npx` and the fixture's Node on the PATH of the commands.
+    pub fn with_npx(mut self) -> Self {
+        self.program
+            .shell(r#"cp -R "$(dirname "$(realpath "$(command -v npx)")")/.." npm; ln -s npm/bin/npx-cli.js npx"#);
+        self.has_own_path = true;
         self
     }
 
@@ -87,6 +124,9 @@ impl Fixture {
         if geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/bin:/bin");
         }
+        if self.has_own_path {
+            command.env("PATH", format!("{}:/usr/bin:/bin", self.path("").display()));
+        }
         command
     }
 
@@ -108,6 +148,14 @@ impl Fixture {
         let mut command = self.command(program);
         command.env("NODE_OPTIONS", format!("--require {}", self.output("hook node").trim()));
         command
+    }
+
+    /// A command for Node with the hook, which is made to believe that it runs on macOS.
+    pub fn hooked_as_on_a_mac(&self, arguments: &[&str]) -> Command {
+        fs::write(self.path("mac.js"), "Object.defineProperty(process, 'platform', { value: 'darwin' });").unwrap();
+        let mut shell = self.hooked("sh");
+        shell.args(["-c", r#"NODE_OPTIONS="--require ./mac.js $NODE_OPTIONS" exec ./node "$@""#, "sh"]).args(arguments);
+        shell
     }
 
     /// Starts the script with the hook.

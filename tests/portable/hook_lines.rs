@@ -65,7 +65,7 @@ fn es_modules() {
 
 #[test]
 fn orphans_pipes_and_terminals() {
-    for fixture in fixture_per_node("node/children.js").map(|fixture| fixture.with_packages("@lydell")) {
+    for fixture in fixture_per_node("node/children.js").map(|fixture| fixture.with_packages("@lydell/node-pty")) {
         let report = fixture.trace(&mut fixture.start(&[]), 2);
         let site = |resource: &str, label: &str| {
             let is_at = |site: &serde_json::Value| {
@@ -87,7 +87,7 @@ fn orphans_pipes_and_terminals() {
 
 #[test]
 fn watchers_are_charged_to_chokidar() {
-    for fixture in fixture_per_node("node/watcher.js").map(|fixture| fixture.with_packages("chokidar readdirp")) {
+    for fixture in fixture_per_node("node/watcher.js").map(|fixture| fixture.with_packages("chokidar")) {
         let report = fixture.trace(&mut fixture.start(&["200"]), 1);
         let site = &report.sites()[0];
         assert_eq!(site["resource"], if cfg!(target_os = "linux") { "watch" } else { "descriptor" });
@@ -95,6 +95,30 @@ fn watchers_are_charged_to_chokidar() {
         assert!(site["open"].as_u64() >= Some(200) && text(&site["targets"][0]["name"]).contains("/.venv"), "{site:#}");
         assert_eq!(report.site("own watch")["open"], 1);
     }
+}
+
+#[test]
+fn a_terminal_that_node_pty_cannot_get_is_a_failure_at_its_caller() {
+    let fixture = fixture("hooked/no_terminal.js").with_packages("@lydell/node-pty");
+    let (_, report) = fixture.launch(&["sh", "-c", "ulimit -n 100; exec ./node no_terminal.js"]);
+    let failure = items(&report.json["failures"]).iter().find(|failure| failure["call"] == "forkpty").unwrap();
+    assert_eq!((&*report.label(&failure["application_frame"]), &failure["errno"]), ("spawn", &json!("EMFILE")));
+}
+
+#[test]
+fn what_an_addon_opens_is_charged_to_its_caller() {
+    // better-sqlite3 needs Node 22 or later.
+    let fixture = fixture_per_node("hooked/addons.js").last().unwrap().with_packages("better-sqlite3 classic-level");
+    // LevelDB holds its lock, its two logs and its manifest, and SQLite the database and its log.
+    assert_eq!(fixture.trace(&mut fixture.start(&[]), 5).alarms_by_line(), ["level 20", "sqlite 10"]);
+}
+
+#[test]
+fn on_a_mac_a_directory_watcher_counts_although_it_holds_no_descriptor() {
+    let fixture = fixture("hooked/directory_watchers.js");
+    let report = fixture.trace(&mut Target::start(&mut fixture.hooked_as_on_a_mac(&["directory_watchers.js"])), 6);
+    assert_eq!(report.alarms(), ["leak leak 6"]);
+    assert_eq!((&report.site("leak")["resource"], &report.site("replaced")["open"]), (&json!("watch"), &json!(1)));
 }
 
 #[test]

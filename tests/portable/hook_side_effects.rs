@@ -32,13 +32,18 @@ fn a_program_behaves_the_same_with_the_hook() {
             [fixture.command("node"), fixture.hooked("node")].map(|mut node| run(node.arg("side_effects.js")));
         assert!(plain.1.contains("SIGTERM") && plain.2.contains("open 'fatal'"), "it ran to its end: {plain:?}");
         assert_eq!((hooked.0, hooked.1), (plain.0, plain.1));
-        let is_message = |line: &&str| !line.starts_with("    at ");
-        assert!(
-            hooked.2.contains("open 'fatal'") && !hooked.2.lines().filter(is_message).any(|line| line.contains("hook")),
-            "{}",
-            hooked.2
-        );
+        assert!(hooked.2.contains("open 'fatal'") && !hooked.2.contains("node-hook"), "{}", hooked.2);
         assert_eq!(journals(&fixture), [] as [PathBuf; 0]);
+    }
+}
+
+#[test]
+fn the_hook_stays_out_of_the_stacks_of_errors() {
+    for fixture in fixture_per_node("hooked/error_stacks.js") {
+        let [plain, hooked] =
+            [fixture.command("node"), fixture.hooked("node")].map(|mut node| run(node.arg("error_stacks.js")));
+        assert!(plain.1.ends_with("EADDRINUSE null\n"), "it ran to its end: {plain:?}");
+        assert_eq!(Vec::from_iter(hooked.1.lines()), Vec::from_iter(plain.1.lines()));
     }
 }
 
@@ -72,12 +77,7 @@ fn the_journal_is_private_and_goes_with_the_process() {
 #[test]
 fn where_the_journal_needs_a_name_the_next_process_removes_a_killed_ones() {
     let fixture = fixture("hooked/pools.js");
-    fs::write(fixture.path("mac.js"), "Object.defineProperty(process, 'platform', { value: 'darwin' });").unwrap();
-    let on_a_mac = |arguments: &[&str]| {
-        let mut shell = fixture.hooked("sh");
-        shell.args(["-c", r#"NODE_OPTIONS="--require ./mac.js $NODE_OPTIONS" exec ./node "$@""#, "sh"]).args(arguments);
-        shell
-    };
+    let on_a_mac = |arguments: &[&str]| fixture.hooked_as_on_a_mac(arguments);
     let mut target = Target::start(&mut on_a_mac(&["pools.js"]));
     assert_eq!(fixture.trace(&mut target, 1).site("leak")["open"], 1);
     let [journal] = &journals(&fixture)[..] else { panic!("{:?}", journals(&fixture)) };
@@ -107,10 +107,10 @@ fn the_hook_leaks_nothing_itself_when_workers_are_terminated() {
 #[test]
 fn workers_that_end_in_their_first_run_leave_no_descriptor_and_no_file() {
     for fixture in fixture_per_node("hooked/brief_workers.js") {
-        fs::write(fixture.path("mac.js"), "Object.defineProperty(process, 'platform', { value: 'darwin' });").unwrap();
-        for preload in ["", "--require ./mac.js"] {
-            let script = format!(r#"NODE_OPTIONS="{preload} $NODE_OPTIONS" exec ./node brief_workers.js"#);
-            assert_eq!(run(fixture.hooked("sh").args(["-c", &script])), (0, "0\n".into(), String::new()));
+        let mut plain = fixture.hooked("node");
+        plain.arg("brief_workers.js");
+        for mut node in [plain, fixture.hooked_as_on_a_mac(&["brief_workers.js"])] {
+            assert_eq!(run(&mut node), (0, "0\n".into(), String::new()));
             assert_eq!(journals(&fixture), [] as [PathBuf; 0]);
         }
     }

@@ -22,7 +22,17 @@ fn a_leak_is_named_and_a_pool_and_a_log_are_not() {
     let log = descriptors.iter().find(|descriptor| text(&descriptor["target"]).ends_with("/app.log")).unwrap();
     assert_eq!((&log["site"], &*report.label(&log["frame"])), (&json!(null), "log"));
 
-    assert_eq!(fixture.trace(&mut target, 2).site("leak")["open"], 10, "what comes later joins the same site");
+    let later = fixture.trace(&mut target, 2);
+    assert_eq!([&later.site("leak")["open"], &later.site("leak")["open_before_trace"]], [10, 8]);
+}
+
+#[test]
+fn what_is_older_than_the_trace_is_not_called_new() {
+    let fixture = fixture("hooked/full_pool.js");
+    let mut target = fixture.start(&[]);
+    let tracer = fixture.attach(&target, &["--backend", "poll"]);
+    target.rounds(1);
+    assert_has(&tracer.stop(), &["1 new descriptor left"]);
 }
 
 #[test]

@@ -18,7 +18,8 @@ struct Terminal<'a> {
 impl<'a> Terminal<'a> {
     fn open(fixture: &'a Fixture) -> Self {
         let mut terminal = Self { fixture, modes: String::new() };
-        terminal.tmux(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", "env PS1=ready: sh -i"]);
+        // On a Mac `sh` is bash, which changes the terminal's modes itself. Both systems have dash, which does not.
+        terminal.tmux(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", "env PS1=ready: dash -i"]);
         terminal.await_text("ready:");
         terminal.modes = terminal.modes_now();
         terminal

@@ -9,6 +9,8 @@ mod ending;
 mod file_forms;
 mod fixture;
 mod gate;
+mod hook_callers;
+mod hook_closes;
 mod hook_lines;
 mod hook_side_effects;
 mod late_attach;

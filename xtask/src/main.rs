@@ -5,8 +5,10 @@ mod cross;
 mod ebpf;
 mod install;
 mod install_checks;
+mod line_checks;
 mod lint;
 mod node;
+mod pypi;
 mod run;
 mod shell;
 mod test;
@@ -54,6 +56,8 @@ enum Task {
     Lint,
     /// Install from git, from `cargo package`'s output and as `install` does, and trace with each
     CheckInstalls,
+    /// Trace the bundled examples with one backend, and check the lines that it names
+    CheckLines(line_checks::Options),
 }
 
 fn main() -> ExitCode {
@@ -77,6 +81,7 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::Bench(options) => bench::bench(options)?,
         Task::Lint => lint::lint()?,
         Task::CheckInstalls => install_checks::check()?,
+        Task::CheckLines(options) => line_checks::check(&options)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::frames::assert_stacks_agree_with_v8;
-use super::{alarms_by_line, nodes, start_upstreams};
+use super::{nodes, start_upstreams};
 use crate::support::{Report, items, text, trace};
 
 #[test]
@@ -78,7 +78,7 @@ fn a_request_through_an_axios_interceptor_is_charged_to_its_caller() {
             let program = node.program("axios_interceptor.js", &["SCRIPT", mode]);
             let _upstreams = start_upstreams(&node, &program);
             let (_target, report) = trace(&program, 5);
-            assert_eq!(alarms_by_line(&report), ["leak 5"], "{mode}");
+            assert_eq!(report.alarms_by_line(), ["leak 5"], "{mode}");
         }
     }
 }
@@ -89,6 +89,6 @@ fn a_transaction_that_knex_keeps_open_is_charged_to_its_last_statement() {
         let program = node.script("knex_transactions.js");
         let _upstreams = start_upstreams(&node, &program);
         let (_target, report) = trace(&program, 5);
-        assert_eq!(alarms_by_line(&report), ["only begun 5", "queried 5"]);
+        assert_eq!(report.alarms_by_line(), ["only begun 5", "queried 5"]);
     }
 }

@@ -77,12 +77,3 @@ fn start_upstreams(node: &Node, program: &Program) -> Target {
     let script = program.source.with_file_name("upstreams.js");
     Target::start(Command::new(&node.path).arg(script).current_dir(program.path("")))
 }
-
-/// Describes each alarm as `LABEL OPEN`, with the label of the application's line, in alphabetical order.
-fn alarms_by_line(report: &Report) -> Vec<String> {
-    let alarms = report.sites().iter().filter(|site| site["alarm"] == true);
-    let mut lines: Vec<_> =
-        alarms.map(|site| format!("{} {}", report.label(&site["application_frame"]), site["open"])).collect();
-    lines.sort();
-    lines
-}

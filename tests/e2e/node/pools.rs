@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{alarms_by_line, nodes, start_upstreams};
+use super::{nodes, start_upstreams};
 use crate::support::{Report, assert_has, trace, trace_as_text};
 
 const LIBRARIES: [&str; 5] = ["fetch", "http", "https", "mysql2", "pg"];
 
 fn site_of<'a>(report: &'a Report, label: &str) -> &'a Value {
     let is_wanted = |site: &&Value| report.label(&site["application_frame"]) == label && site["open"] != 0;
-    report.sites().iter().find(is_wanted).unwrap_or_else(|| panic!("{label} in {:#?}", alarms_by_line(report)))
+    report.sites().iter().find(is_wanted).unwrap_or_else(|| panic!("{label} in {:#?}", report.alarms_by_line()))
 }
 
 #[test]
@@ -18,7 +18,7 @@ fn a_connection_is_charged_to_its_last_user_and_names_its_dialler() {
         let program = node.script("pools.js");
         let _upstreams = start_upstreams(&node, &program);
         let (_target, report) = trace(&program, 5);
-        assert_eq!(alarms_by_line(&report), LIBRARIES.map(|library| format!("{library} 5")));
+        assert_eq!(report.alarms_by_line(), LIBRARIES.map(|library| format!("{library} 5")));
         for library in LIBRARIES {
             let site = site_of(&report, library);
             assert_eq!(report.label(&site["opened_by"]), format!("correct {library}"));
@@ -33,7 +33,7 @@ fn a_warm_pool_that_is_drained_shows_the_line_that_took_each_connection() {
         let program = node.program("pools.js", &["SCRIPT", "warm"]);
         let _upstreams = start_upstreams(&node, &program);
         let (_target, report) = trace(&program, 5);
-        assert_eq!(alarms_by_line(&report), LIBRARIES.map(|library| format!("{library} 5")));
+        assert_eq!(report.alarms_by_line(), LIBRARIES.map(|library| format!("{library} 5")));
         for library in LIBRARIES {
             assert_eq!(site_of(&report, library)["last_used_older"], 5, "{library}");
         }

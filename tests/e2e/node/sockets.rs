@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{alarms_by_line, nodes, start_upstreams};
+use super::{nodes, start_upstreams};
 use crate::support::{assert_has, trace, trace_as_text};
 
 #[test]
@@ -18,7 +18,7 @@ fn each_socket_is_charged_to_the_line_that_asked_for_it() {
         found.sort();
         assert_eq!(found, labels.map(|label| format!("{label} 5")));
         // The other sockets are still written to, which can make them growing.
-        assert!(alarms_by_line(&report).contains(&"ws 5".to_owned()));
+        assert!(report.alarms_by_line().contains(&"ws 5".to_owned()));
         assert_eq!(report.site("third address")["opened"], 15);
         for site in report.sites() {
             assert_eq!(site["used_by_others"], 0, "{site:#}");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::nodes;
-use crate::support::{Program, Report, Target, Tracer, items, text};
+use crate::support::{INSTALL_NOTES_SERVER, Program, Report, Target, Tracer, items, text};
 
 /// Five rounds make a leak. One more allows for an orphan that is taken for the replacement of an ended process.
 const ROUNDS: usize = 6;
@@ -18,14 +18,8 @@ fn trace(program: &Program) -> (Target, Report) {
     (target, report)
 }
 
-/// Installs a server for `npx` to find, so that it needs no registry.
 fn with_server(program: Program) -> Program {
-    program.shell(
-        r#"mkdir -p node_modules/.bin
-           printf '#!/bin/sh\necho listening\nexec sleep 300\n' > node_modules/.bin/notes
-           printf '#!/bin/sh\neval "$2"\nexit\n' > shell
-           chmod +x node_modules/.bin/notes shell"#,
-    );
+    program.shell(INSTALL_NOTES_SERVER);
     program
 }
 

@@ -5,6 +5,7 @@
 //! that the programs can be edited without changing any line number in a test.
 
 mod command;
+pub mod double_closes;
 mod program;
 mod report;
 mod target;
@@ -17,6 +18,12 @@ pub use report::{Report, items, text};
 pub use target::Target;
 pub use time_limit::wait_until;
 pub use tracer::{NOBODY, Tracer, fdtrace, without_privilege};
+
+/// A script that installs the server of `node/npx.js` where `npx` finds it, so that it needs no registry.
+pub const INSTALL_NOTES_SERVER: &str = r#"mkdir -p node_modules/.bin
+    printf '#!/bin/sh\necho listening\nexec sleep 300\n' > node_modules/.bin/notes
+    printf '#!/bin/sh\neval "$2"\nexit\n' > shell
+    chmod +x node_modules/.bin/notes shell"#;
 
 /// Starts `program`, and traces it through `rounds` rounds of its work.
 pub fn trace(program: &Program, rounds: usize) -> (Target, Report) {

@@ -78,6 +78,16 @@ impl Report {
         self.summary(|site| site["alarm"] == true)
     }
 
+    /// Describes each alarm as `LABEL OPEN`, with the label of the application's line, in alphabetical order.
+    pub fn alarms_by_line(&self) -> Vec<String> {
+        println!("{:#?}", self.summary(|site| site["open"] != 0));
+        let alarms = self.sites().iter().filter(|site| site["alarm"] == true);
+        let mut lines: Vec<_> =
+            alarms.map(|site| format!("{} {}", self.label(&site["application_frame"]), site["open"])).collect();
+        lines.sort();
+        lines
+    }
+
     /// The labels of the frames in a site's first stack, innermost first, without the frames of the runtime.
     pub fn call_path(&self, site: &Value) -> Vec<String> {
         let frames = items(&site["stacks"][0]["frames"]).iter().filter(|frame| frame["runtime"] == false);

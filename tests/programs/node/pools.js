@@ -32,9 +32,9 @@ async function leakingCalls() {
   kept.push(await fetch(`${web}/large`)); // @fetch
   await once(http.get(`${web}/large`, { agent }), 'response'); // @http
   await once(https.get(`${secureWeb}/large`, { agent: secureAgent }), 'response'); // @https
-  const client = await postgres.connect();
+  const client = await postgres.connect(); // @pg checkout
   await client.query('SELECT 1'); // @pg
-  const connection = await mysql.getConnection();
+  const connection = await mysql.getConnection(); // @mysql2 checkout
   await connection.query('SELECT 1'); // @mysql2
 }
 

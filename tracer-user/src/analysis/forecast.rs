@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::fraction::Fraction;
-use crate::event::{Kind, Pid, Resource};
-use crate::ledger::{Ledger, Process};
+use crate::event::{Kind, Language, Pid, Resource, TERMINAL_MULTIPLEXER};
+use crate::ledger::{FailedCalls, Ledger, Origin, Process};
 use crate::report::{Forecast, Growth, LimitOf, Site};
 
 /// A process that was refused a descriptor is still at its limit while it has less room than this. It usually closes
@@ -21,6 +21,9 @@ pub fn make(ledger: &Ledger, sites: &[Site]) -> Vec<Forecast> {
         for &limit_of in limits_of(site) {
             growths.entry((holder.pid, limit_of)).or_default().push(growth);
         }
+        if let Some(growth) = growth_in_terminals(site, growth) {
+            growths.entry((holder.pid, LimitOf::Terminals)).or_default().push(growth);
+        }
     }
     // A limit that has been reached is shown even if no site is to blame.
     for process in ledger.processes.present() {
@@ -31,12 +34,33 @@ pub fn make(ledger: &Ledger, sites: &[Site]) -> Vec<Forecast> {
             growths.entry((process.pid, limit_of)).or_default();
         }
     }
+    if has_run_out_of_terminals(ledger)
+        && !growths.keys().any(|&(_, limit_of)| limit_of == LimitOf::Terminals)
+        && let Some(target) = ledger.processes.targets().next()
+    {
+        growths.insert((target.pid, LimitOf::Terminals), Vec::new());
+    }
     let mut forecasts: Vec<_> = growths
         .into_iter()
         .filter_map(|((pid, limit_of), growths)| forecast(ledger, pid, limit_of, &growths))
         .collect();
     forecasts.sort_by_key(|forecast| forecast.limit.saturating_sub(forecast.used));
     forecasts
+}
+
+/// Of a terminal's descriptors, only the one from the multiplexer keeps the terminal in use.
+fn growth_in_terminals(site: &Site, growth: Growth) -> Option<Growth> {
+    let terminals = site.holdings.referents.iter().find(|referent| *referent.name == *TERMINAL_MULTIPLEXER)?;
+    let share = terminals.open as f64 / site.counts.open.max(1) as f64;
+    Some(Growth {
+        per_burst: growth.per_burst.map(|count| (count as f64 * share).round() as u64),
+        per_second: growth.per_second.map(|rate| rate * share),
+        ..growth
+    })
+}
+
+fn has_run_out_of_terminals(ledger: &Ledger) -> bool {
+    ledger.failures.all().iter().any(FailedCalls::has_run_out_of_terminals)
 }
 
 /// `inotify_init` fails with the same error when the process's own table is full, so that must have room.
@@ -62,12 +86,11 @@ fn limits_of(site: &Site) -> &'static [LimitOf] {
 /// The result is None if the limit is not known, or if it has not been reached and nothing grows towards it.
 fn forecast(ledger: &Ledger, pid: Pid, limit_of: LimitOf, growths: &[Growth]) -> Option<Forecast> {
     let process = ledger.processes.get(pid)?;
-    let limit = limit(ledger, process, limit_of)?;
     let used = used(ledger, process, limit_of)? as u64;
+    let known_limit = limit(ledger, process, limit_of);
+    let limit = known_limit.or_else(|| default_limit(ledger, process, limit_of).filter(|&limit| used <= limit))?;
     let left = limit.saturating_sub(used);
-    let reached = left == 0
-        || was_refused_by_inotify(process, limit_of)
-        || (process.exhausted.contains(&Resource::Descriptor) && !LITTLE_ROOM.is_reached_by(left, limit));
+    let reached = left == 0 || was_refused(ledger, process, limit_of, !LITTLE_ROOM.is_reached_by(left, limit));
 
     // Growth that came all at once is not expected again, so it is left out if anything else keeps growing.
     let recurring: Vec<Growth> = growths.iter().copied().filter(|growth| growth.per_second.is_some()).collect();
@@ -80,6 +103,7 @@ fn forecast(ledger: &Ledger, pid: Pid, limit_of: LimitOf, growths: &[Growth]) ->
         pid,
         limit_of,
         limit,
+        assumed: known_limit.is_none(),
         used,
         reached,
         bursts_left: per_burst.map(|per_burst| left.div_ceil(per_burst)),
@@ -96,7 +120,19 @@ fn limit(ledger: &Ledger, process: &Process, limit_of: LimitOf) -> Option<u64> {
         }
         LimitOf::InotifyWatches => ledger.watch_limit,
         LimitOf::InotifyInstances => ledger.inotify_instance_limit,
+        LimitOf::Terminals => ledger.terminals.map(|terminals| terminals.limit),
     }
+}
+
+/// macOS does not reveal another process's limit. Node raises its own, but most programs keep the one from launchd.
+fn default_limit(ledger: &Ledger, process: &Process, limit_of: LimitOf) -> Option<u64> {
+    const LAUNCHD_LIMIT: u64 = 256;
+    // A service may have changed its title, so the language of its stacks counts too.
+    let is_node = || {
+        let mut frames = ledger.sites.stacks.all().iter().flat_map(|stack| &stack.frames);
+        &*process.program() == "node" || frames.any(|frame| frame.language == Language::JavaScript)
+    };
+    (limit_of == LimitOf::Descriptors && ledger.is_of_macos() && !is_node()).then_some(LAUNCHD_LIMIT)
 }
 
 fn used(ledger: &Ledger, process: &Process, limit_of: LimitOf) -> Option<usize> {
@@ -104,15 +140,30 @@ fn used(ledger: &Ledger, process: &Process, limit_of: LimitOf) -> Option<usize> 
         LimitOf::Descriptors | LimitOf::SpawnCeiling => ledger.tables.get(*process.tables.first()?)?.entries.len(),
         LimitOf::InotifyWatches => ledger.tables.watches.count(),
         LimitOf::InotifyInstances => ledger.tables.watches.instance_count(),
+        LimitOf::Terminals => usize::try_from(ledger.terminals?.in_use).ok()?.saturating_add(new_terminals(ledger)),
     })
 }
 
-/// All of a user's processes share the inotify limits, and the untraced ones are not counted. So a refusal shows that
-/// such a limit was reached, however low the count is.
-fn was_refused_by_inotify(process: &Process, limit_of: LimitOf) -> bool {
+/// How many terminals the traced processes have made since the machine's were counted, and still hold.
+fn new_terminals(ledger: &Ledger) -> usize {
+    let entries = ledger.tables.all().values().flat_map(|table| table.entries.values());
+    let new =
+        entries.filter(|entry| matches!(entry.origin, Origin::Opened(charge) if charge.since >= ledger.run_start));
+    new.filter(|entry| *entry.description.path == *TERMINAL_MULTIPLEXER).count()
+}
+
+/// Whether a failed call shows that the limit is still reached.
+///
+/// Other processes share the limits on inotify and on terminals, and what those hold is not counted. So a refusal is
+/// enough there, however low the count is.
+fn was_refused(ledger: &Ledger, process: &Process, limit_of: LimitOf, has_little_room: bool) -> bool {
+    let lacked = |resource| process.exhausted.contains(&resource);
     match limit_of {
-        LimitOf::InotifyWatches => process.exhausted.contains(&Resource::Watch),
-        LimitOf::InotifyInstances => process.exhausted.contains(&Resource::Descriptor),
-        LimitOf::Descriptors | LimitOf::SpawnCeiling => false,
+        LimitOf::InotifyWatches => lacked(Resource::Watch) || (lacked(Resource::Descriptor) && has_little_room),
+        LimitOf::InotifyInstances => lacked(Resource::Descriptor),
+        LimitOf::Terminals => has_run_out_of_terminals(ledger),
+        LimitOf::Descriptors => lacked(Resource::Descriptor) && has_little_room,
+        // A spawn needs several numbers below the ceiling for its pipes, and so fails a little before that.
+        LimitOf::SpawnCeiling => (lacked(Resource::Descriptor) || lacked(Resource::Process)) && has_little_room,
     }
 }

@@ -109,8 +109,7 @@ fn pipe_ends(ledger: &Ledger, process: &Process, table: &Table) -> Vec<PipeEnd> 
     let inode_of_pipe = |entry: &Entry| entry.description.inode.filter(|_| entry.description.kind == Kind::Pipe);
     let pipes: Vec<u64> =
         table.entries.values().filter(|entry| entry.is_older_than_trace()).filter_map(inode_of_pipe).collect();
-    let is_macos = ledger.spawn_ceiling.is_some();
-    if pipes.len() < MIN_PIPES || is_macos {
+    if pipes.len() < MIN_PIPES || ledger.is_of_macos() {
         return Vec::new();
     }
     let mut own_ends: FxHashMap<u64, usize> = FxHashMap::default();

@@ -5,9 +5,9 @@ use super::callers::{self, Moment};
 use super::fraction::Fraction;
 use super::verdict::{Judgement, Share};
 use super::{application_callers, connections, holdings, process_families, site_location, usage};
-use crate::event::{Frame, Resource, Time};
+use crate::event::{Frame, Kind, Resource, Time};
 use crate::ledger::{Ledger, Member, Process, Site};
-use crate::report::{self, Condition, Counts, Growth, Holder, Reason, SinceMark, Verdict};
+use crate::report::{self, Condition, Counts, Growth, Holder, Holdings, Reason, SinceMark, Verdict};
 
 /// The text report draws one character for each point.
 const TIMELINE_POINTS: u32 = 24;
@@ -31,7 +31,7 @@ pub fn describe(ledger: &Ledger, judged: JudgedSite<'_>) -> report::Site {
 
     let mut oldest_first: Vec<&Member> = members.iter().collect();
     oldest_first.sort_by_key(|member| member.charge.since);
-    let holdings = holdings::summarize(oldest_first.iter().map(|member| &member.subject));
+    let holdings = summarize(ledger, &oldest_first);
     let open_times: Vec<Time> = share.members.iter().map(|member| member.charge.since).collect();
     let growth = growth(&share, &open_times, verdict);
     let families = process_families::of_members(ledger, members);
@@ -71,11 +71,12 @@ pub fn describe(ledger: &Ledger, judged: JudgedSite<'_>) -> report::Site {
         closed_by_collector: site.collected,
         counts,
         older_alike: 0,
+        open_before_trace: oldest_first.partition_point(|member| member.charge.since < ledger.start) as u64,
         connections: connections::summarize(ledger, site, members),
         usage: usage::summarize(&share),
         remedy: usage::remedy(ledger, site, &share, verdict),
         ignored: 0,
-        since_mark: ledger.mark.map(|mark| since_mark(&oldest_first, mark)),
+        since_mark: ledger.mark.map(|mark| since_mark(ledger, &oldest_first, mark)),
         holder,
         held_at_exit: None,
         growth,
@@ -103,9 +104,19 @@ fn growth(share: &Share<'_>, open_times: &[Time], verdict: Verdict) -> Option<Gr
     }
 }
 
-fn since_mark(oldest_first: &[&Member], mark: Time) -> SinceMark {
+fn summarize(ledger: &Ledger, members: &[&Member]) -> Holdings {
+    let mut holdings = holdings::summarize(members.iter().map(|member| &member.subject));
+    if ledger.is_of_macos()
+        && let Some(count) = holdings.kinds.remove(&Kind::Watch)
+    {
+        holdings.kinds.insert(Kind::DirectoryWatcher, count);
+    }
+    holdings
+}
+
+fn since_mark(ledger: &Ledger, oldest_first: &[&Member], mark: Time) -> SinceMark {
     let new = &oldest_first[oldest_first.partition_point(|member| member.charge.since <= mark)..];
-    SinceMark { open: new.len() as u64, holdings: holdings::summarize(new.iter().map(|member| &member.subject)) }
+    SinceMark { open: new.len() as u64, holdings: summarize(ledger, new) }
 }
 
 /// How many descriptors stay open for each child of `parent`. The result is None unless every descriptor was opened

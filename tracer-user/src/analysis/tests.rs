@@ -1,5 +1,6 @@
 //! Tests of the verdicts. Each feeds a ledger with made-up events, so that all times are exact.
 
+mod macos;
 mod outputs;
 mod piles;
 mod pools;
@@ -32,17 +33,22 @@ struct Scenario {
 
 impl Scenario {
     fn new() -> Self {
+        let mut scenario = Self::without_limit("server");
+        scenario.emit(Fact::Process(TARGET, ProcessChange::Limit(10_000)));
+        scenario
+    }
+
+    fn without_limit(command: &str) -> Self {
         let mut scenario = Self { ledger: Ledger::default(), now: Time::ZERO, pid: TARGET, next_fd: 0 };
         let found = FoundProcess {
             parent: None,
-            command: "server".into(),
+            command: command.into(),
             started: SystemTime::UNIX_EPOCH,
             relation: Relation::Target,
             table: Some(TableId(TARGET.into())),
             is_zombie: false,
         };
         scenario.emit(Fact::Process(TARGET, ProcessChange::Found(Box::new(found))));
-        scenario.emit(Fact::Process(TARGET, ProcessChange::Limit(10_000)));
         scenario
     }
 

@@ -12,7 +12,7 @@ pub fn list(ledger: &Ledger, sites: &[Site]) -> Vec<Warning> {
     warnings.extend(missing_lines::explain(ledger, &shown, is_ebpf(ledger)));
     warnings.extend(of_hidden_callers(ledger, &shown));
     warnings.extend(of_doubtful_frames(&shown));
-    if !is_ebpf(ledger) && shown.iter().any(|site| may_hold_pooled_connections(site)) {
+    if !is_ebpf(ledger) && shown.iter().any(|site| may_hold_pooled_connections(site) && !are_users_seen(ledger, site)) {
         warnings.push(Warning::ConnectionsMayBePooled);
     }
     warnings.extend(of_incomplete_stacks(&shown));
@@ -54,13 +54,19 @@ fn of_gaps(ledger: &Ledger) -> Vec<Warning> {
 }
 
 /// A pool dials for one caller and lends the connection to the next, so the line that leads such a site may be innocent.
-/// Only the eBPF probes see who uses a connection, and then each site says what they saw.
 fn may_hold_pooled_connections(site: &Site) -> bool {
     let is_outgoing = |referent: &Referent| referent.kind == ReferentKind::Peer && referent.name.starts_with("tcp to ");
     site.alarm
         && site.package.is_some()
         && site.application_frame.is_some()
         && site.holdings.referents.iter().any(is_outgoing)
+}
+
+/// The eBPF probes and today's hooks see who uses a connection, and then each site says what they saw.
+fn are_users_seen(ledger: &Ledger, site: &Site) -> bool {
+    let holder = site.holder.as_ref().and_then(|holder| ledger.processes.get(holder.pid));
+    let table = holder.and_then(|holder| ledger.tables.get(*holder.tables.first()?));
+    table.is_some_and(|table| table.entries.values().any(|entry| entry.connection.is_some()))
 }
 
 fn of_hidden_callers(ledger: &Ledger, shown: &[&Site]) -> Vec<Warning> {

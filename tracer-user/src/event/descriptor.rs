@@ -8,6 +8,8 @@ pub type Fd = i32;
 
 /// The file name of each of the hook's journals starts with this.
 pub const JOURNAL_PREFIX: &str = "fdtrace-journal-";
+/// Each open of this device makes a new pseudo-terminal.
+pub const TERMINAL_MULTIPLEXER: &str = "/dev/ptmx";
 
 /// What a descriptor refers to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,8 +49,10 @@ pub enum Kind {
     IoUring,
     Kqueue,
     Other,
-    /// `Watch` and `Process` are not descriptors, but the report counts them in the same tables.
+    /// `Watch`, `DirectoryWatcher` and `Process` are not descriptors, but the report counts them in the same tables.
     Watch,
+    /// This is what a watch is on macOS.
+    DirectoryWatcher,
     Process,
     #[default]
     #[serde(other)]
@@ -100,7 +104,7 @@ pub enum TcpState {
 impl Kind {
     /// Reads the file type in `st_mode`, whose bits are the same on Linux and macOS.
     pub fn of_mode(mode: u32, path: &str) -> Self {
-        let is_terminal = ["/dev/ptmx", "/dev/pts/", "/dev/tty"].iter().any(|start| path.starts_with(start));
+        let is_terminal = [TERMINAL_MULTIPLEXER, "/dev/pts/", "/dev/tty"].iter().any(|start| path.starts_with(start));
         match mode as libc::mode_t & libc::S_IFMT {
             libc::S_IFIFO => Self::Pipe,
             libc::S_IFCHR if is_terminal => Self::Terminal,
@@ -130,6 +134,7 @@ impl Kind {
             Self::Kqueue => "kqueue",
             Self::Other => "other",
             Self::Watch => "watch",
+            Self::DirectoryWatcher => "directory watcher",
             Self::Process => "process",
             Self::Unknown => "unknown",
         }

@@ -18,7 +18,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 pub use activity::{ActivitySample, DescriptorActivity, WatchId};
-pub use descriptor::{Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TcpState};
+pub use descriptor::{Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TERMINAL_MULTIPLEXER, TcpState};
 pub use frame::{Cleanup, Excerpt, Frame, Language, Package, Stack, StackId, UnwindFailure};
 pub use gap::Gap;
 pub use older::OlderDetails;
@@ -81,11 +81,17 @@ pub enum Fact {
     },
     /// On macOS, a spawn fails once a descriptor that it passes on has a number this high.
     SpawnCeiling(u64),
+    Terminals(Terminals),
     /// The hook noted resources that came and went between two snapshots, or before the trace.
     Released {
         resource: Resource,
         stack: StackId,
         lifetime: Duration,
+        count: u64,
+    },
+    /// The hook noted that only the garbage collector closed this many descriptors from `stack`.
+    Collected {
+        stack: StackId,
         count: u64,
     },
     Paired(Box<Pairs>),
@@ -99,6 +105,13 @@ impl Fact {
         const MAX_IDS_PER_FACT: usize = 10_000;
         ids.chunks(MAX_IDS_PER_FACT).map(|ids| Self::StacksRetired(ids.to_vec()))
     }
+}
+
+/// How many pseudo-terminals the whole machine may have, and how many it had when the trace began.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Terminals {
+    pub limit: u64,
+    pub in_use: u64,
 }
 
 /// Where and when a resource was acquired, for one whose stack is learned after the resource itself.
@@ -123,8 +136,25 @@ pub struct Failure {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Attempt {
-    Acquire { resource: Resource, path: Option<Text> },
-    Close { table: TableId, fd: Fd },
+    Acquire {
+        resource: Resource,
+        path: Option<Text>,
+    },
+    Close {
+        table: TableId,
+        fd: Fd,
+    },
+    /// The hook has seen this close, and the one before it that had freed the number.
+    CloseAgain(FirstClose),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FirstClose {
+    pub stack: Option<StackId>,
+    pub open_stack: Option<StackId>,
+    pub path: Option<Text>,
+    /// Whether another stack had used the number before.
+    pub number_was_reused: bool,
 }
 
 /// The three things that can leak. A watch is an inotify watch.

@@ -43,6 +43,9 @@ pub enum TableChange {
         fd: Fd,
         how: Use,
         stack: Option<StackId>,
+        /// When that began, if it was before the event, as it is for what the hook has noted.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        since: Option<Time>,
     },
     /// The stack of a descriptor from before the trace has been learned. It is shown, but counts for no site.
     Annotated {
@@ -91,7 +94,8 @@ pub enum TableChange {
         path: Text,
         stack: Option<StackId>,
     },
-    /// The watch's stack and path have been learned.
+    /// The watch's stack and path have been learned. A directory watcher on macOS has no descriptor, so it is a watch
+    /// of the hook's journal, which is open for as long as the watcher can be.
     WatchAttributed {
         fd: Fd,
         number: i32,

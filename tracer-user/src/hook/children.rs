@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::process_notes::MIN_OLDER_FOR_SITE;
+use super::older;
 use super::reader::HookReader;
 use super::records::Subject;
 use super::unmatched::{Age, UnmatchedChild, UnmatchedOrphan};
@@ -72,13 +72,14 @@ impl HookReader {
         }
 
         matches.sort_by_key(|(_, note)| note.at);
-        let mut children_per_stack = BTreeMap::new();
+        let mut times_by_stack = BTreeMap::<_, Vec<Time>>::new();
         for (_, note) in &matches {
-            *children_per_stack.entry(Rc::as_ptr(&note.stack)).or_insert(0) += 1;
+            times_by_stack.entry(Rc::as_ptr(&note.stack)).or_default().push(note.at);
         }
+        times_by_stack.retain(|_, times| older::count_for_site(std::mem::take(times)));
         for (child, note) in matches {
             note.has_process.set(true);
-            if child.age == Age::OlderThanTrace && children_per_stack[&Rc::as_ptr(&note.stack)] < MIN_OLDER_FOR_SITE {
+            if child.age == Age::OlderThanTrace && !times_by_stack.contains_key(&Rc::as_ptr(&note.stack)) {
                 continue;
             }
             if let Some(parent) = self.processes.get_mut(&child.parent) {

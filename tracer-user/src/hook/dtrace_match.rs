@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use super::journal::Note;
+use super::notes::Note;
 use super::reader::HookReader;
 use super::records::Subject;
 use super::table_match::CLOCK_TOLERANCE;
-use crate::event::{EventQueue, Fact, Fd, Pid, StackId, TableChange, TableId, Time};
+use crate::event::{EventQueue, Fact, Failure, Fd, Pid, StackId, TableChange, TableId, Time};
 
 /// A call that DTrace has not reported after this long will never be reported.
 const MAX_DTRACE_DELAY: Duration = Duration::from_millis(500);
@@ -54,21 +54,21 @@ impl HookReader {
         Some(notes.resolver.stack_id(&note.stack, events))
     }
 
-    /// The stack of a failed call. The failure is taken off the notes, so that it is not counted twice.
-    pub fn stack_of_failure(
+    /// The hook's account of a failed call. The failure is taken off the notes, so that it is not counted twice.
+    pub fn take_failure(
         &mut self,
         pid: Pid,
         errno: &str,
         path: Option<&str>,
         events: &mut EventQueue,
-    ) -> Option<StackId> {
+    ) -> Option<Failure> {
         let notes = self.processes.get_mut(&pid)?;
-        let failure = (notes.failures.iter_mut().take(MAX_CANDIDATES))
+        let noted = (notes.failures.iter_mut().take(MAX_CANDIDATES))
             .find(|failure| failure.count > 0 && failure.errno == errno && failure.path.as_deref() == path)?;
-        failure.count -= 1;
-        let stack = notes.resolver.stack_id(&failure.stack, events);
+        noted.count -= 1;
+        let failure = Failure { count: 1, ..notes.resolver.failure(pid, noted, events) };
         while notes.failures.pop_front_if(|failure| failure.count == 0).is_some() {}
-        Some(stack)
+        Some(failure)
     }
 
     pub fn stack_of_signal(&mut self, pid: Pid, kill_pid: i32, at: Time, events: &mut EventQueue) -> Option<StackId> {

@@ -2,11 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::os::Identity;
+use crate::os::{Identity, atomic_file};
 
 /// Joins the named files of `node/` at compile time, with a small `require` that finds each of them.
 macro_rules! bundle {
@@ -23,7 +23,10 @@ macro_rules! bundle {
 }
 
 /// Each part comes after those that it requires.
-const NODE_SOURCE: &str = bundle!("wrap" "stacks" "channel" "journal" "descriptors" "files" "traffic" "sockets" "children" "terminals" "main");
+const NODE_SOURCE: &str = bundle!(
+    "errors" "wrap" "packages" "stacks" "channel" "journal" "emitters" "callers" "descriptors" "closes" "handles" "files"
+    "traffic" "connections" "pools" "sockets" "children" "free-numbers" "terminals" "addons" "main"
+);
 
 /// Gives the path and the source of each named file of `python/`.
 macro_rules! python_files {
@@ -106,7 +109,7 @@ impl HookDirectory {
         if self.is_current(hook).unwrap_or(false) {
             return Ok(());
         }
-        let write = |(name, source)| write_atomically(&self.directory.join::<&str>(name), source);
+        let write = |(name, source)| write_for_all_users(&self.directory.join::<&str>(name), source);
         self.owner.with_file_access(|| hook.files().into_iter().try_for_each(write))
     }
 
@@ -133,18 +136,13 @@ impl HookDirectory {
     }
 }
 
-/// A program that starts meanwhile never loads half of the file.
-fn write_atomically(path: &Path, source: &str) -> io::Result<()> {
+/// A service may run as another user, whatever the umask is of the one who writes its hook.
+fn write_for_all_users(path: &Path, source: &str) -> io::Result<()> {
     let directory = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    // A service may run as another user, whatever the umask is of the one who writes its hook.
     let missing: Vec<&Path> = directory.ancestors().take_while(|ancestor| !ancestor.exists()).collect();
     fs::create_dir_all(directory)?;
     for made in missing {
         fs::set_permissions(made, Permissions::from_mode(0o755))?;
     }
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(source.as_bytes())?;
-    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+    atomic_file::write(path, source.as_bytes(), Permissions::from_mode(0o644), None)
 }

@@ -4,18 +4,18 @@
 //! start as a new *generation*, which has a new header and repeats only the notes that are still live. The reader
 //! cannot lock the file, so it accepts only whole lines, and only if the header is the same before and after reading.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::records::{FORMAT, Header, Record, Subject};
-use crate::event::{JOURNAL_PREFIX, Pid, StackHandle, Time};
+use super::notes::{Change, Lifetimes, Note, NotedClose, NotedFailure, NotedSignal, NotedStack, NotedUser};
+use super::records::{ClosedBefore, FORMAT, Header, Record};
+use crate::event::{JOURNAL_PREFIX, Pid, Time};
 use crate::os::clock::Clock;
-use crate::stack::CallSite;
 
 const MAIN_THREAD: u32 = 0;
 /// The traced process writes the journal, so all sizes are bounded. A million descriptors take a third of this.
@@ -23,76 +23,33 @@ const MAX_JOURNAL_BYTES: u64 = 512 << 20;
 const MAX_HEADER_BYTES: usize = 8192;
 const MAX_LINE_BYTES: usize = 1 << 20;
 const MAX_FRAMES: usize = 256;
-const MAX_FAILURES: usize = 4096;
-
-#[derive(Debug)]
-pub struct NotedStack {
-    pub call_sites: Vec<CallSite>,
-    pub complete: bool,
-    /// This says which runtime the stack is from. A process can run one after another.
-    pub header: Rc<Header>,
-    /// The resolver sets this when it first emits the stack.
-    pub handle: OnceCell<StackHandle>,
-}
-
-/// One descriptor, watcher, directory or child that the program has acquired.
-#[derive(Debug)]
-pub struct Note {
-    pub stack: Rc<NotedStack>,
-    /// When the program made the call.
-    pub began: Time,
-    /// When the call completed.
-    pub at: Time,
-    /// When the program released what it had acquired.
-    pub ended: OnceCell<Time>,
-    /// Whether the note has ended, and yet matches a later descriptor by chance.
-    pub is_void: Cell<bool>,
-    /// When the hook last saw the connection in use, until that has been emitted.
-    pub used: Cell<Option<Time>>,
-    /// Whether the backend has seen the child that this note is about.
-    pub has_process: Cell<bool>,
-    pub subject: Subject,
-}
-
-#[derive(Debug)]
-pub struct NotedSignal {
-    pub stack: Rc<NotedStack>,
-    pub at: Time,
-    /// The first argument of `kill`, in which zero or a negative number stands for a process group.
-    pub pid: i32,
-    pub name: String,
-}
-
-#[derive(Debug)]
-pub struct NotedFailure {
-    pub stack: Rc<NotedStack>,
-    /// The journal does not date failures, so this is when fdtrace read the record.
-    pub read_at: Time,
-    pub call: String,
-    pub errno: String,
-    pub path: Option<String>,
-    pub count: u64,
-}
-
-/// How many of a stack's notes had ended before the first reading, by milliseconds lived.
-#[derive(Debug)]
-pub struct Lifetimes {
-    pub stack: Rc<NotedStack>,
-    pub counts: Vec<(u32, u32)>,
-}
-
-#[derive(Debug)]
-pub enum Change {
-    Added(Rc<Note>),
-    Signalled(NotedSignal),
-    Failed(NotedFailure),
-    Lifetimes(Lifetimes),
-}
+const MAX_TOTALS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JournalError {
     NewerFormat,
     Damaged,
+}
+
+/// The latest record of each kind that has been read. Ids and times only rise, so these tell the records that a new
+/// generation repeats from those that were missed at the end of the old one.
+#[derive(Clone, Copy, Default)]
+struct Newest {
+    note: u64,
+    signal: Option<SystemTime>,
+    user: u64,
+}
+
+impl Newest {
+    fn covers(self, record: &Record) -> bool {
+        match *record {
+            Record::Lifetimes { .. } => true,
+            Record::Note { id, .. } => id <= self.note,
+            Record::Signal { at, .. } => Some(at.time()) <= self.signal,
+            Record::User { serial, .. } => serial <= self.user,
+            _ => false,
+        }
+    }
 }
 
 pub struct Journal {
@@ -102,25 +59,12 @@ pub struct Journal {
     offset: u64,
     stacks: FxHashMap<u64, Rc<NotedStack>>,
     live: FxHashMap<u64, Rc<Note>>,
-    /// Ids only rise, so this tells the notes that a new generation repeats from those that are new.
-    newest_note: u64,
-    newest_signal: Option<SystemTime>,
-    /// The count of each failure so far, since its records give running totals.
-    failures: FxHashMap<u64, u32>,
+    newest: Newest,
+    /// The counts so far of the records that give running totals.
+    totals: FxHashMap<u64, u32>,
     is_exiting: bool,
     /// The latest problem, until the caller takes it.
     pub error: Option<JournalError>,
-}
-
-impl Note {
-    pub fn has_ended(&self) -> bool {
-        self.ended.get().is_some()
-    }
-
-    /// The lifetime is zero while the note has not ended.
-    pub fn lifetime(&self) -> Duration {
-        self.ended.get().map_or(Duration::ZERO, |ended| ended.saturating_sub(self.at))
-    }
 }
 
 /// The pid in a journal's file name, which is the one that the writer knows itself by.
@@ -148,9 +92,8 @@ impl Journal {
             offset: 0,
             stacks: FxHashMap::default(),
             live: FxHashMap::default(),
-            newest_note: 0,
-            newest_signal: None,
-            failures: FxHashMap::default(),
+            newest: Newest::default(),
+            totals: FxHashMap::default(),
             is_exiting: false,
             error: None,
         }
@@ -181,9 +124,12 @@ impl Journal {
         }
         self.offset += bytes.len() as u64;
         let mut changes = Vec::new();
+        let read_before = self.newest;
         for (index, record) in records.into_iter().enumerate() {
-            let is_repeat = index < repeated_records;
-            if record.and_then(|record| self.apply(record, is_repeat, clock, trace_end, &mut changes)).is_none() {
+            if index < repeated_records && record.as_ref().is_some_and(|record| read_before.covers(record)) {
+                continue;
+            }
+            if record.and_then(|record| self.apply(record, clock, trace_end, &mut changes)).is_none() {
                 self.error = Some(JournalError::Damaged);
             }
         }
@@ -227,20 +173,22 @@ impl Journal {
         }
         // A stack that no note refers to is dropped. The new generation repeats any that it needs.
         self.stacks.retain(|_, stack| Rc::strong_count(stack) > 1);
-        if self.failures.len() > MAX_FAILURES {
-            let id = |record: &Record| if let Record::Failure { id, .. } = record { Some(*id) } else { None };
+        if self.totals.len() > MAX_TOTALS {
+            let id = |record: &Record| match record {
+                Record::Failure { id, .. } | Record::Collected { id, .. } => Some(*id),
+                _ => None,
+            };
             let kept: FxHashSet<u64> = repeated.iter().flatten().filter_map(id).collect();
-            self.failures.retain(|id, _| kept.contains(id));
+            self.totals.retain(|id, _| kept.contains(id));
         }
         self.header = Some(Rc::new(header));
         self.offset = 0;
     }
 
-    /// Returns None for a record that names an unknown stack. `is_repeat` says that it may have been read before.
+    /// Returns None for a record that names an unknown stack.
     fn apply(
         &mut self,
         record: Record,
-        is_repeat: bool,
         clock: Clock,
         trace_end: Option<Time>,
         changes: &mut Vec<Change>,
@@ -249,31 +197,27 @@ impl Journal {
         match record {
             Record::Journal(_) | Record::Whole => {}
             Record::Exit => self.is_exiting = true,
-            Record::Stack { id, complete, mut frames } => {
+            Record::Stack { id, complete, mut frames, is_collector, through_pool } => {
                 let complete = complete && frames.len() <= MAX_FRAMES;
                 frames.truncate(MAX_FRAMES);
-                let stack =
-                    NotedStack { call_sites: frames, complete, header: self.header.clone()?, handle: OnceCell::new() };
+                let header = self.header.clone()?;
+                let stack = NotedStack {
+                    call_sites: frames,
+                    complete,
+                    is_collector,
+                    through_pool,
+                    header,
+                    handle: OnceCell::new(),
+                };
                 self.stacks.entry(id).or_insert_with(|| Rc::new(stack));
             }
-            Record::Lifetimes { .. } if is_repeat => {}
             Record::Lifetimes { stack, counts } => {
                 changes.push(Change::Lifetimes(Lifetimes { stack: self.stacks.get(&stack)?.clone(), counts }))
             }
-            Record::Note { id, .. } if is_repeat && id <= self.newest_note => {}
             Record::Note { id, stack, began, at, subject } => {
                 let (began, at) = (clock.time_of_wall(began.time()), clock.time_of_wall(at.time()));
-                let note = Rc::new(Note {
-                    stack: self.stacks.get(&stack)?.clone(),
-                    began,
-                    at,
-                    ended: OnceCell::new(),
-                    is_void: Cell::new(false),
-                    used: Cell::new(None),
-                    has_process: Cell::new(false),
-                    subject,
-                });
-                self.newest_note = self.newest_note.max(id);
+                let note = Rc::new(Note::new(self.stacks.get(&stack)?.clone(), began, at, subject));
+                self.newest.note = self.newest.note.max(id);
                 if is_in_time(at) {
                     self.live.insert(id, note.clone());
                     changes.push(Change::Added(note));
@@ -294,30 +238,47 @@ impl Journal {
                     note.used.set(Some(at));
                 }
             }
-            Record::Signal { at, .. } if is_repeat && Some(at.time()) <= self.newest_signal => {}
             Record::Signal { stack, at, pid, name } => {
-                self.newest_signal = self.newest_signal.max(Some(at.time()));
+                self.newest.signal = self.newest.signal.max(Some(at.time()));
                 let stack = self.stacks.get(&stack)?.clone();
                 let at = clock.time_of_wall(at.time());
                 if is_in_time(at) {
                     changes.push(Change::Signalled(NotedSignal { stack, at, pid, name }));
                 }
             }
-            Record::Failure { id, stack, call, errno, path, count } => {
-                let stack = self.stacks.get(&stack)?.clone();
-                let count = count.saturating_sub(self.failures.insert(id, count).unwrap_or(0)).into();
-                if count > 0 {
-                    changes.push(Change::Failed(NotedFailure {
-                        stack,
-                        read_at: clock.now(),
-                        call,
-                        errno,
-                        path,
-                        count,
-                    }));
+            Record::User { id, serial, how, stack, at } => {
+                self.newest.user = self.newest.user.max(serial);
+                let user = NotedUser { how, stack: self.stack(stack), at: clock.time_of_wall(at.time()) };
+                if let Some(note) = self.live.get(&id).filter(|_| is_in_time(user.at)) {
+                    note.add_user(user);
                 }
+            }
+            Record::Failure { id, stack, call, errno, path, count, closed_before } => {
+                let stack = self.stacks.get(&stack)?.clone();
+                let first_close = closed_before.map(|ClosedBefore { closer, opener, path, was_number_reused }| {
+                    NotedClose { closer: self.stack(closer), opener: self.stack(opener), path, was_number_reused }
+                });
+                if let Some(count) = self.rise_of_total(id, count) {
+                    let read_at = clock.now();
+                    let failure = NotedFailure { stack, read_at, call, errno, path, count, first_close };
+                    changes.push(Change::Failed(failure));
+                }
+            }
+            Record::Collected { id, stack, count } => {
+                let stack = self.stacks.get(&stack)?.clone();
+                changes.extend(self.rise_of_total(id, count).map(|count| Change::Collected(stack, count)));
             }
         }
         Some(())
+    }
+
+    fn stack(&self, id: Option<u64>) -> Option<Rc<NotedStack>> {
+        self.stacks.get(&id?).cloned()
+    }
+
+    /// By how much a running total has risen since it was last read, if it has.
+    fn rise_of_total(&mut self, id: u64, count: u32) -> Option<u64> {
+        let earlier = self.totals.insert(id, count).unwrap_or(0);
+        (count > earlier).then(|| (count - earlier).into())
     }
 }

@@ -10,12 +10,15 @@
 //! has shown to exist. [`HookReader`] does that matching, and adds the resulting events to its caller's queue.
 
 mod children;
+mod companions;
 mod dtrace_match;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 mod harness;
 mod install;
 mod journal;
 mod journal_directory;
+mod notes;
+mod older;
 mod process_notes;
 mod reader;
 mod records;
@@ -24,6 +27,7 @@ mod spawns;
 mod table_match;
 #[cfg(test)]
 mod tests;
+mod unlisted;
 mod unmatched;
 
 pub use children::Waiting;

@@ -7,20 +7,19 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::journal::{Change, Journal, JournalError, Lifetimes, Note, NotedFailure, NotedSignal, NotedStack};
+use super::journal::{Journal, JournalError};
+use super::notes::{Change, Lifetimes, Note, NotedFailure, NotedSignal, NotedStack, NotedUser};
+use super::older;
 use super::records::Subject;
 use super::resolver::Resolver;
 use super::spawns::Spawns;
 use super::table_match::{CLOCK_TOLERANCE, Slot, TableMatcher, TableSnapshot};
 use crate::event::{
-    ActivitySample, Attempt, Description, DescriptorActivity, EventQueue, Fact, Failure, Gap, Kind, Pid, Provenance,
-    Resource, StackId, TableChange, TableId, Text, Time,
+    ActivitySample, Description, DescriptorActivity, EventQueue, Fact, Fd, Gap, Kind, Pid, Provenance, Resource,
+    StackId, TableChange, TableId, Text, Time,
 };
 use crate::os::clock::Clock;
 
-/// What is older than the trace counts for a site only if at least this many came from one stack. Smaller groups are
-/// a program's ordinary log files and listening sockets.
-pub const MIN_OLDER_FOR_SITE: usize = 3;
 /// A snapshot may have missed what was opened this shortly before the process exited.
 const LAST_MOMENTS: Duration = Duration::from_millis(100);
 
@@ -39,6 +38,8 @@ pub struct ProcessNotes {
     pub short_lived: VecDeque<Rc<Note>>,
     /// The hook's summaries of the notes that had ended before the journal was first read.
     earlier_lifetimes: Vec<Lifetimes>,
+    /// The closes by the garbage collector that have not been emitted yet, with the stacks that had opened them.
+    collected: Vec<(Rc<NotedStack>, u64)>,
 }
 
 impl ProcessNotes {
@@ -53,6 +54,7 @@ impl ProcessNotes {
             failures: VecDeque::new(),
             short_lived: VecDeque::new(),
             earlier_lifetimes: Vec::new(),
+            collected: Vec::new(),
         }
     }
 
@@ -85,6 +87,7 @@ impl ProcessNotes {
                 }
                 Change::Failed(failure) => self.failures.push_back(failure),
                 Change::Lifetimes(lifetimes) => self.earlier_lifetimes.push(lifetimes),
+                Change::Collected(stack, count) => self.collected.push((stack, count)),
             }
         }
     }
@@ -96,12 +99,18 @@ impl ProcessNotes {
         for (slot, note) in outcome.matched {
             let stack = self.resolver.stack_id(&note.stack, events);
             let provenance = self.resolver.provenance(&note, events);
-            let counts_for_site = note.at >= start || older_sites.contains_key(&stack);
+            let counts_for_site = note.at >= start || older_sites.contains_key(&self.holder(&note, start, events).0);
+            if !counts_for_site {
+                note.users.borrow_mut().retain(|user| user.at >= start);
+            }
             let change = match (slot, &note.subject) {
                 (Slot::Descriptor(fd), _) if counts_for_site => TableChange::Attributed { fd, provenance },
                 (Slot::Descriptor(fd), _) => TableChange::Annotated { fd, stack },
                 (Slot::Watch(fd, number), Subject::Watch { path, .. }) if counts_for_site => {
                     TableChange::WatchAttributed { fd, number, path: path.as_str().into(), provenance }
+                }
+                (Slot::Watch(fd, number), Subject::Watch { is_unlisted: true, .. }) => {
+                    TableChange::WatchFound { fd, number }
                 }
                 (Slot::Watch(..), _) => continue,
             };
@@ -113,6 +122,10 @@ impl ProcessNotes {
                 events.push(snapshot.began, Fact::Table(table, TableChange::Attributed { fd, provenance }));
             }
         }
+        for slot in self.matcher.unlisted.take_ended() {
+            events.push(snapshot.began, Fact::Table(table, slot.release()));
+        }
+        self.emit_users(table, snapshot.began, events);
         self.emit_uses(table, snapshot.began, events);
 
         // A pool would look like a leak if its older members were counted, but not those that it had released.
@@ -137,6 +150,17 @@ impl ProcessNotes {
         }
     }
 
+    fn emit_users(&mut self, table: TableId, at: Time, events: &mut EventQueue) {
+        for (fd, user) in self.matcher.take_users() {
+            self.emit_user(table, fd, &user, at, events);
+        }
+    }
+
+    fn emit_user(&mut self, table: TableId, fd: Fd, user: &NotedUser, at: Time, events: &mut EventQueue) {
+        let stack = self.resolver.optional_stack_id(user.stack.as_deref(), events);
+        events.push(at, Fact::Table(table, TableChange::Used { fd, how: user.how, stack, since: Some(user.at) }));
+    }
+
     fn emit_uses(&self, table: TableId, at: Time, events: &mut EventQueue) {
         let activity =
             |(fd, used)| DescriptorActivity { table, fd, idle: Some(at.saturating_sub(used)), unread_bytes: 0 };
@@ -153,14 +177,27 @@ impl ProcessNotes {
         start: Time,
         events: &mut EventQueue,
     ) -> FxHashMap<StackId, Resource> {
-        let mut by_stack: FxHashMap<StackId, (Resource, usize)> = FxHashMap::default();
+        let mut by_stack: FxHashMap<StackId, (Resource, Vec<Time>)> = FxHashMap::default();
         for (slot, note) in matched.iter().filter(|(_, note)| note.at < start) {
             let resource = if matches!(slot, Slot::Watch(..)) { Resource::Watch } else { Resource::Descriptor };
-            let (_, count) = by_stack.entry(self.resolver.stack_id(&note.stack, events)).or_insert((resource, 0));
-            *count += 1;
+            let (stack, since) = self.holder(note, start, events);
+            let (_, times) = by_stack.entry(stack).or_insert((resource, Vec::new()));
+            times.push(since);
         }
-        by_stack.retain(|_, (_, count)| *count >= MIN_OLDER_FOR_SITE);
-        by_stack.into_iter().map(|(stack, (resource, _))| (stack, resource)).collect()
+        let sites = by_stack
+            .into_iter()
+            .filter_map(|(stack, (resource, times))| older::count_for_site(times).then_some((stack, resource)));
+        sites.collect()
+    }
+
+    /// The stack that held the subject of `note` at `start`, and since when. That is the last to take it from a pool, or
+    /// else the one that acquired it.
+    fn holder(&mut self, note: &Note, start: Time, events: &mut EventQueue) -> (StackId, Time) {
+        let users = note.users.borrow();
+        let mut known =
+            users.iter().filter_map(|user| Some((user.stack.as_ref()?, user.at))).filter(|&(_, at)| at < start);
+        let (stack, since) = known.next_back().unwrap_or((&note.stack, note.at));
+        (self.resolver.stack_id(stack, events), since)
     }
 
     /// Emits the descriptors that came and went between two snapshots.
@@ -175,40 +212,28 @@ impl ProcessNotes {
         }
     }
 
-    /// Emits the failed calls that were read from the journal by the time `read_by`.
+    /// Emits the failed calls that were read from the journal by the time `read_by`, and the collector's closes.
     pub fn emit_failures(&mut self, read_by: Time, at: Time, events: &mut EventQueue) {
         while let Some(noted) = self.failures.pop_front_if(|failure| failure.read_at <= read_by) {
-            let resource = match (&*noted.call, &*noted.errno) {
-                ("spawn", "EMFILE" | "ENFILE") => Resource::Descriptor,
-                ("spawn", _) => Resource::Process,
-                ("watch", "ENOSPC") => Resource::Watch,
-                _ => Resource::Descriptor,
-            };
-            let failure = Failure {
-                pid: self.pid,
-                call: noted.call.into(),
-                errno: noted.errno.into(),
-                stack: Some(self.resolver.stack_id(&noted.stack, events)),
-                attempt: Attempt::Acquire { resource, path: noted.path.map(Text::from) },
-                count: noted.count,
-            };
+            let failure = self.resolver.failure(self.pid, &noted, events);
             events.push(at, Fact::Failed(Box::new(failure)));
+        }
+        for (stack, count) in self.collected.drain(..) {
+            let stack = self.resolver.stack_id(&stack, events);
+            events.push(at, Fact::Collected { stack, count });
         }
     }
 
     /// Brings the table from its last snapshot up to date, from the notes alone.
     pub fn emit_last_changes(&mut self, table: TableId, at: Time, events: &mut EventQueue) {
-        for slot in self.matcher.ended_slots() {
-            let change = match slot {
-                Slot::Descriptor(fd) => TableChange::Closed { first: fd, last: fd, stack: None },
-                Slot::Watch(fd, number) => TableChange::WatchRemoved { fd, number, stack: None },
-            };
-            events.push(at, Fact::Table(table, change));
+        for slot in self.matcher.unlisted.take_ended().into_iter().chain(self.matcher.ended_slots()) {
+            events.push(at, Fact::Table(table, slot.release()));
         }
+        self.emit_users(table, at, events);
         for note in std::mem::take(&mut self.matcher.unmatched) {
             match &note.subject {
                 _ if note.has_ended() => self.short_lived.push_back(note),
-                &Subject::Descriptor { fd, inode, mode, ref path, only: None } => {
+                &Subject::Descriptor { fd, inode, mode, ref path, only: None, .. } => {
                     let path = Text::from(path.as_deref().unwrap_or_default());
                     let kind = Kind::of_mode(mode, &path);
                     let description =
@@ -217,6 +242,9 @@ impl ProcessNotes {
                     let opened = TableChange::Opened { fd, description, copy_of: None, stack: None };
                     events.push(at, Fact::Table(table, opened));
                     events.push(at, Fact::Table(table, TableChange::Attributed { fd, provenance }));
+                    for user in note.users.take() {
+                        self.emit_user(table, fd, &user, at, events);
+                    }
                 }
                 // These notes carry no descriptor number, so only a snapshot could have placed them.
                 Subject::Watch { .. } | Subject::Directory { .. } if note.at + LAST_MOMENTS > at => {

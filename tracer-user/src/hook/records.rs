@@ -7,12 +7,14 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
-use crate::event::{Fd, Pid};
+use crate::event::{Fd, Pid, Use};
 use crate::os::Invocation;
 use crate::stack::CallSite;
 
 /// The newest format that this reader understands. A change that an older reader would misread raises it. A hook
 /// outlives the fdtrace that wrote it, so every older format has to stay readable.
+///
+/// Format 1 lacks the records `Used`, `User` and `Collected`, and the fields that have a default.
 pub const FORMAT: u32 = 2;
 
 #[derive(Debug, Deserialize)]
@@ -26,6 +28,12 @@ pub enum Record {
         id: u64,
         complete: bool,
         frames: Vec<CallSite>,
+        /// The stack stands for the garbage collector, and has no frames.
+        #[serde(default)]
+        is_collector: bool,
+        /// A pool lies on the way to the call, although none of the frames is its own.
+        #[serde(default)]
+        through_pool: bool,
     },
     /// How many of a stack's notes have ended, by milliseconds lived.
     Lifetimes {
@@ -49,10 +57,19 @@ pub enum Record {
         #[serde(default)]
         is_void: bool,
     },
-    /// Data has moved through the connections of these notes since the hook last looked. This is new in format 2.
+    /// Data has moved through the connections of these notes since the hook last looked.
     Used {
         at: WallTime,
         ids: Vec<u64>,
+    },
+    /// Code with this stack has begun to use the connection of the note `id`. There is no stack if the hook cannot tell
+    /// which code. `serial` rises with each such record.
+    User {
+        id: u64,
+        serial: u64,
+        how: Use,
+        stack: Option<u64>,
+        at: WallTime,
     },
     Signal {
         stack: u64,
@@ -68,9 +85,26 @@ pub enum Record {
         errno: String,
         path: Option<String>,
         count: u32,
+        /// This is set for a close of a number that the hook had seen being closed.
+        closed_before: Option<ClosedBefore>,
+    },
+    /// Only the garbage collector has closed something from this stack. `count` is the total so far with this id.
+    Collected {
+        id: u64,
+        stack: u64,
+        count: u32,
     },
     /// The thread is about to exit, and its runtime will close what is left.
     Exit,
+}
+
+/// The descriptor that last had a number. `closer` and `opener` are stacks.
+#[derive(Debug, Deserialize)]
+pub struct ClosedBefore {
+    pub closer: Option<u64>,
+    pub opener: Option<u64>,
+    pub path: Option<String>,
+    pub was_number_reused: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -109,17 +143,25 @@ impl Header {
 #[derive(Debug, Deserialize)]
 #[serde(tag = "what", rename_all = "snake_case")]
 pub enum Subject {
-    /// If `only` is set, the hook has guessed the number. It lists, with spaces between, the kinds that would confirm it.
     Descriptor {
         fd: Fd,
         inode: Inode,
         mode: u32,
         path: Option<String>,
+        /// If this is set, the hook has guessed the number. It lists, with spaces between, the kinds that confirm that.
         only: Option<String>,
+        /// If this is set, the guess also needs one of these names in the file's path.
+        names: Option<Vec<String>>,
+        /// An addon has opened it, and may go on to open files that belong with it.
+        #[serde(default)]
+        is_addons: bool,
     },
     Watch {
         inode: Inode,
         path: String,
+        /// The watcher holds nothing that the system lists, so the note is the only evidence of it.
+        #[serde(default)]
+        is_unlisted: bool,
     },
     Directory {
         inode: Inode,

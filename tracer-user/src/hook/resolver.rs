@@ -2,9 +2,11 @@
 
 use std::time::SystemTime;
 
-use super::journal::{Note, NotedStack};
+use super::notes::{Note, NotedFailure, NotedStack};
 use super::records::Header;
-use crate::event::{EventQueue, Gap, Provenance, Stack, StackId};
+use crate::event::{
+    Attempt, Cleanup, EventQueue, Failure, FirstClose, Gap, Pid, Provenance, Resource, Stack, StackId, Text,
+};
 use crate::os::{Filesystem, Identity};
 use crate::stack::{CallSiteResolver, call_site_resolver};
 
@@ -29,7 +31,9 @@ impl Resolver {
                 events.push_gap(Gap::HookTooNew);
                 return events.define_stack(Stack::default());
             };
-            let stack = call_sites.resolve(&noted.call_sites, noted.complete);
+            let mut stack = call_sites.resolve(&noted.call_sites, noted.complete);
+            stack.cleanup = noted.is_collector.then_some(Cleanup::Collector);
+            stack.through_pool |= noted.through_pool;
             for gap in call_sites.drain_gaps() {
                 events.push_gap(gap);
             }
@@ -40,6 +44,37 @@ impl Resolver {
 
     pub fn provenance(&mut self, note: &Note, events: &mut EventQueue) -> Provenance {
         Provenance { stack: Some(self.stack_id(&note.stack, events)), since: note.at }
+    }
+
+    pub fn optional_stack_id(&mut self, noted: Option<&NotedStack>, events: &mut EventQueue) -> Option<StackId> {
+        noted.map(|noted| self.stack_id(noted, events))
+    }
+
+    pub fn failure(&mut self, pid: Pid, noted: &NotedFailure, events: &mut EventQueue) -> Failure {
+        let resource = match (&*noted.call, &*noted.errno) {
+            ("spawn", "EMFILE" | "ENFILE") => Resource::Descriptor,
+            ("spawn", _) => Resource::Process,
+            ("watch", "ENOSPC") => Resource::Watch,
+            _ => Resource::Descriptor,
+        };
+        let attempt = match &noted.first_close {
+            Some(close) => Attempt::CloseAgain(FirstClose {
+                stack: self.optional_stack_id(close.closer.as_deref(), events),
+                open_stack: self.optional_stack_id(close.opener.as_deref(), events),
+                path: close.path.as_deref().map(Text::from),
+                number_was_reused: close.was_number_reused,
+            }),
+            None => Attempt::Acquire { resource, path: noted.path.as_deref().map(Text::from) },
+        };
+        let stack = Some(self.stack_id(&noted.stack, events));
+        Failure {
+            pid,
+            call: noted.call.as_str().into(),
+            errno: noted.errno.as_str().into(),
+            stack,
+            attempt,
+            count: noted.count,
+        }
     }
 
     fn for_runtime_of(&mut self, header: &Header) -> Option<&mut Box<dyn CallSiteResolver>> {

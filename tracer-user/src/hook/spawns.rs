@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::journal::{Note, NotedSignal};
+use super::notes::{Note, NotedSignal};
 use super::records::Subject;
 use crate::event::{Inference, Pid, Time};
 use crate::os::System;

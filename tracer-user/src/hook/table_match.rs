@@ -3,15 +3,18 @@
 //! A note counts only while the table agrees with it, because native code can close a descriptor and reuse its number
 //! without the hook seeing either. The inode is what shows that a note and a descriptor are about the same file.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::journal::Note;
+use super::companions;
+use super::notes::{Note, NotedUser};
 use super::records::{Inode, Subject};
-use crate::event::{Description, Fd, Kind, Time};
+use super::unlisted::UnlistedWatchers;
+use crate::event::{Description, Fd, Kind, TableChange, Time};
 use crate::os::Listing;
 
 /// How far a note's time may be from that of its call. The hook's clock counts whole milliseconds, and is read a
@@ -42,11 +45,22 @@ pub enum Slot {
     Watch(Fd, i32),
 }
 
+impl Slot {
+    /// The change that empties the slot.
+    pub fn release(self) -> TableChange {
+        match self {
+            Self::Descriptor(fd) => TableChange::Closed { first: fd, last: fd, stack: None },
+            Self::Watch(fd, number) => TableChange::WatchRemoved { fd, number, stack: None },
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct TableMatcher {
     /// The notes that no snapshot has confirmed yet, oldest first.
     pub unmatched: Vec<Rc<Note>>,
     matched: BTreeMap<Slot, Match>,
+    pub unlisted: UnlistedWatchers,
 }
 
 struct Match {
@@ -75,9 +89,16 @@ impl TableSnapshot<'_> {
         }
     }
 
-    /// Whether `listed` is the file that a note describes with these fields of `Subject::Descriptor`.
-    fn confirms(&self, listed: &Description, inode: Inode, mode: u32, only: Option<&str>) -> bool {
-        if only.is_some_and(|kinds| !kinds.split(' ').any(|kind| kind == listed.kind.name())) {
+    /// Whether `listed` is the file that a note describes.
+    fn confirms(&self, listed: &Description, subject: &Subject) -> bool {
+        let &Subject::Descriptor { inode, mode, ref only, ref names, .. } = subject else { return false };
+        // macOS revokes a terminal when its session ends, and can then no longer describe it.
+        if listed.kind == Kind::Unknown {
+            return Kind::of_mode(mode, "") == Kind::Device;
+        }
+        let fits_kind = |kinds: &String| kinds.split(' ').any(|kind| kind == listed.kind.name());
+        let fits_name = |names: &Vec<String>| listed.path.split('/').any(|part| names.iter().any(|name| part == name));
+        if !(only.as_ref().is_none_or(fits_kind) && names.as_ref().is_none_or(fits_name)) {
             return false;
         }
         let has_same_inode = listed.inode.is_some_and(|exact| Inode::round(exact) == inode.rounded());
@@ -98,17 +119,25 @@ impl TableMatcher {
 
         let mut outcome = Outcome::default();
         let mut without_fd = Vec::new();
+        // The main thread's journal has the lowest number, and outlives those of the workers.
+        let journal =
+            LazyCell::new(|| snapshot.listing.iter().find(|(_, listed)| listed.is_journal()).map(|(&fd, _)| fd));
         for note in notes {
             match &note.subject {
                 _ if note.has_ended() => outcome.short_lived.push(note),
                 _ if note.at > snapshot.ended => self.unmatched.push(note),
-                Subject::Descriptor { fd, inode, mode, only, .. } => {
+                Subject::Descriptor { fd, .. } => {
                     let listed = snapshot.listing.get(fd);
-                    if listed.is_some_and(|listed| snapshot.confirms(listed, *inode, *mode, only.as_deref())) {
+                    if listed.is_some_and(|listed| snapshot.confirms(listed, &note.subject)) {
                         self.record_match(Slot::Descriptor(*fd), note.clone(), snapshot, &mut outcome);
                     } else if note.at + CLOCK_TOLERANCE >= snapshot.began {
                         // The listing may have passed this number before it was opened.
                         self.unmatched.push(note);
+                    }
+                }
+                Subject::Watch { is_unlisted: true, .. } => {
+                    if let Some(journal) = *journal {
+                        outcome.matched.push((self.unlisted.add(journal, note.clone()), note));
                     }
                 }
                 Subject::Watch { inode, .. } | Subject::Directory { inode } => without_fd.push((inode.rounded(), note)),
@@ -116,10 +145,35 @@ impl TableMatcher {
             }
         }
         self.match_by_inode(without_fd, snapshot, &mut outcome);
+        self.match_companions(snapshot, &mut outcome);
         let void = self.matched.extract_if(.., |_, matched| matched.note.is_void.get());
         outcome.void = void.map(|(slot, matched)| (slot, matched.note)).collect();
         outcome.matched.sort_by_key(|(_, note)| note.at);
         outcome
+    }
+
+    fn match_companions(&mut self, snapshot: &TableSnapshot<'_>, outcome: &mut Outcome) {
+        let fd_of = |note: &Rc<Note>| if let Subject::Descriptor { fd, .. } = note.subject { Some(fd) } else { None };
+        let awaited: FxHashSet<Fd> = self.unmatched.iter().filter_map(fd_of).collect();
+        let is_unclaimed = |fd| !self.matched.contains_key(&Slot::Descriptor(fd)) && !awaited.contains(&fd);
+        for (fd, note) in companions::pair(snapshot.listing, self.descriptors(), is_unclaimed) {
+            self.record_match(Slot::Descriptor(fd), note, snapshot, outcome);
+        }
+    }
+
+    fn descriptors(&self) -> impl Iterator<Item = (Fd, &Rc<Note>)> {
+        self.matched.iter().filter_map(|(&slot, matched)| match slot {
+            Slot::Descriptor(fd) => Some((fd, &matched.note)),
+            Slot::Watch(..) => None,
+        })
+    }
+
+    /// The code that has used each connection since the last call, in the order of those uses.
+    pub fn take_users(&self) -> Vec<(Fd, NotedUser)> {
+        let of_note = |(fd, note): (Fd, &Rc<Note>)| note.users.take().into_iter().map(move |user| (fd, user));
+        let mut users: Vec<_> = self.descriptors().filter(|(_, note)| !note.has_ended()).flat_map(of_note).collect();
+        users.sort_by_key(|(_, user)| user.at);
+        users
     }
 
     /// The slots whose notes have ended since the last snapshot.
@@ -129,10 +183,7 @@ impl TableMatcher {
 
     /// The descriptors that the hook has seen in use since the last call, each with the time of its latest use.
     pub fn take_uses(&self) -> impl Iterator<Item = (Fd, Time)> {
-        self.matched.iter().filter_map(|(&slot, matched)| match slot {
-            Slot::Descriptor(fd) if !matched.note.has_ended() => Some((fd, matched.note.used.take()?)),
-            _ => None,
-        })
+        self.descriptors().filter(|(_, note)| !note.has_ended()).filter_map(|(fd, note)| Some((fd, note.used.take()?)))
     }
 
     /// Drops the matches that `snapshot` contradicts, and returns those of their notes that may fit another slot.

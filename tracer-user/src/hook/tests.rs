@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use super::journal::{Change, Journal, JournalError, Note, NotedStack};
+use super::journal::{Journal, JournalError};
+use super::notes::{Change, Note, NotedStack};
 use super::records::Subject;
 use super::spawns::Spawns;
 use crate::os::clock::Clock;
@@ -73,6 +74,17 @@ fn a_new_generation_ends_what_it_leaves_out_and_repeats_nothing() {
 }
 
 #[test]
+fn a_new_generation_brings_the_users_that_were_missed_in_whatever_order() {
+    let user =
+        |id, serial| format!(r#"{{"type":"user","id":{id},"serial":{serial},"how":"checkout","stack":1,"at":6}}"#);
+    let mut file = JournalFile::new();
+    let added = file.read(&[&header(2, 1), WHOLE, STACK, &note(1), &note(2), &note(3), &user(3, 4), ""]);
+    file.read(&[&header(2, 2), STACK, &note(1), &user(1, 6), &note(2), &user(2, 5), &note(3), &user(3, 4), WHOLE, ""]);
+    let users = |change: &Change| if let Change::Added(note) = change { note.users.borrow().len() } else { 0 };
+    assert_eq!(Vec::from_iter(added.iter().map(users)), [1, 1, 1]);
+}
+
+#[test]
 fn a_newer_format_is_refused_and_damage_is_noticed() {
     let mut file = JournalFile::new();
     assert_eq!(
@@ -105,21 +117,18 @@ fn no_garbled_journal_is_a_panic() {
 #[test]
 fn a_process_group_belongs_to_a_child_only_while_that_child_runs() {
     const CHILD: u32 = 500;
-    let note = Note {
-        stack: Rc::new(NotedStack {
-            call_sites: Vec::new(),
-            complete: true,
-            header: Rc::new(serde_json::from_str(&header(2, 1)).unwrap()),
-            handle: Default::default(),
-        }),
-        began: Duration::from_secs(10),
-        at: Duration::from_secs(10),
-        ended: Duration::from_secs(20).into(),
-        is_void: Default::default(),
-        used: Default::default(),
-        has_process: Default::default(),
-        subject: Subject::Child { pid: Some(CHILD), command: "npx server".into() },
+    let header = Rc::new(serde_json::from_str(&header(2, 1)).unwrap());
+    let stack = NotedStack {
+        call_sites: Vec::new(),
+        complete: true,
+        is_collector: false,
+        through_pool: false,
+        header,
+        handle: Default::default(),
     };
+    let at = Duration::from_secs(10);
+    let note = Note::new(Rc::new(stack), at, at, Subject::Child { pid: Some(CHILD), command: "npx server".into() });
+    note.ended.set(Duration::from_secs(20)).unwrap();
     let mut spawns = Spawns::default();
     spawns.add_child(Rc::new(note));
 

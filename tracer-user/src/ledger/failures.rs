@@ -8,7 +8,7 @@ use super::bounds::event_count;
 use super::compaction::{beyond_limit, remove_by_index};
 use super::sites::{Stacks, location};
 use super::tables::LastChange;
-use crate::event::{Attempt, Description, Failure, Resource, Stack, Text};
+use crate::event::{Attempt, Description, Failure, FirstClose, Resource, Stack, TERMINAL_MULTIPLEXER, Text};
 
 /// All the failures of one call with one error at one line.
 #[derive(Debug)]
@@ -37,6 +37,33 @@ pub struct ClosedDescriptor {
     pub close_stack: Option<Arc<Stack>>,
     /// Whether another stack had used the number before. The failed close may have been meant for its descriptor.
     pub number_was_reused: bool,
+}
+
+impl FailedCalls {
+    /// Linux and macOS have different errors for this.
+    pub fn has_run_out_of_terminals(&self) -> bool {
+        self.path.as_deref() == Some(TERMINAL_MULTIPLEXER) && matches!(&*self.errno, "ENOSPC" | "ENXIO")
+    }
+}
+
+impl ClosedDescriptor {
+    pub(super) fn seen_in_table(close: &LastChange, stacks: &Stacks) -> Self {
+        Self {
+            description: close.description.clone(),
+            open_stack: close.open_stack.map(|index| stacks.all()[index].clone()),
+            close_stack: stacks.get(close.close_stack).cloned(),
+            number_was_reused: close.was_reused,
+        }
+    }
+
+    pub(super) fn seen_by_hook(close: &FirstClose, stacks: &Stacks) -> Self {
+        Self {
+            description: close.path.clone().map(|path| Arc::new(Description { path, ..Description::default() })),
+            open_stack: stacks.get(close.open_stack).cloned(),
+            close_stack: stacks.get(close.stack).cloned(),
+            number_was_reused: close.number_was_reused,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -87,24 +114,20 @@ impl Failures {
         &self.failures
     }
 
-    /// `earlier_close` is the close that had freed the descriptor, if `failure` is a second close of it.
-    pub(super) fn add(&mut self, failure: Failure, earlier_close: Option<&LastChange>, stacks: &Stacks) {
+    /// `closed_before` is set if `failure` is a second close of that descriptor.
+    pub(super) fn add(&mut self, failure: Failure, closed_before: Option<ClosedDescriptor>, stacks: &Stacks) {
         let index = self.find_or_create(&failure, stacks);
         let calls = &mut self.failures[index];
         calls.count += event_count(failure.count);
         if let Attempt::Acquire { path, .. } = failure.attempt {
             calls.path = path;
+            calls.is_exhaustion |= calls.has_run_out_of_terminals();
         }
-        if let Some(close) = earlier_close {
-            calls.closed_twice += 1;
+        if closed_before.is_some() {
+            calls.closed_twice += event_count(failure.count);
             // Several callers can share a blamed line in a library, and the stacks must all be about one descriptor.
             calls.stack = stacks.get(failure.stack).cloned();
-            calls.closed_before = Some(ClosedDescriptor {
-                description: close.description.clone(),
-                open_stack: close.open_stack.map(|index| stacks.all()[index].clone()),
-                close_stack: stacks.get(close.close_stack).cloned(),
-                number_was_reused: close.was_reused,
-            });
+            calls.closed_before = closed_before;
         }
     }
 
@@ -153,7 +176,7 @@ impl Failures {
                     path: None,
                     is_exhaustion: match attempt {
                         Attempt::Acquire { resource, .. } => is_exhaustion(*resource, errno),
-                        Attempt::Close { .. } => false,
+                        Attempt::Close { .. } | Attempt::CloseAgain(_) => false,
                     },
                     closed_twice: 0,
                     closed_before: None,

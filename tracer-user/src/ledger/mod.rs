@@ -41,7 +41,7 @@ pub use sites::{
 pub use tables::{Entry, InstanceId, LastChange, OlderActivity, Origin, Table, Tables, Watch, WatchList, Watches};
 pub use time_series::TimeSeries;
 
-use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Kind, Pid, TableChange, TableId, Text, Time};
+use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Kind, Pid, TableChange, TableId, Terminals, Text, Time};
 
 /// A Go program chooses the text of its own version, so the number of different versions needs a bound.
 const MAX_RUNTIMES: usize = 16;
@@ -73,6 +73,7 @@ pub struct Ledger {
     pub inotify_instance_limit: Option<u64>,
     /// A spawn fails once a descriptor that it passes on has a number this high.
     pub spawn_ceiling: Option<u64>,
+    pub terminals: Option<Terminals>,
     pub gaps: Gaps,
     pub sites: Sites,
     pub processes: Processes,
@@ -117,6 +118,10 @@ impl Ledger {
             Fact::Released { resource, stack, lifetime, count } => {
                 self.sites.add_released(resource, stack, lifetime, bounds::event_count(count), at);
             }
+            Fact::Terminals(terminals) => self.terminals = Some(terminals),
+            Fact::Collected { stack, count } => {
+                self.sites.add_collected(stack, bounds::event_count(count), self.is_sampled, at);
+            }
             Fact::Paired(pairs) => self.add_pairs(&pairs, at),
             Fact::Activity(sample) => self.record_activity(*sample, at),
             Fact::Gap(gap) => self.gaps.add(gap),
@@ -151,20 +156,28 @@ impl Ledger {
     }
 
     fn add_failure(&mut self, failure: Failure) {
-        let mut earlier_close = None;
-        match failure.attempt {
-            Attempt::Close { table, fd } => {
-                earlier_close = self.tables.get(table).and_then(|table| table.last_close(fd));
+        let stacks = &self.sites.stacks;
+        let closed_before = match &failure.attempt {
+            &Attempt::Close { table, fd } => {
+                let close = self.tables.get(table).and_then(|table| table.last_close(fd));
+                close.map(|close| ClosedDescriptor::seen_in_table(close, stacks))
             }
-            Attempt::Acquire { resource, .. } => {
+            Attempt::CloseAgain(close) => Some(ClosedDescriptor::seen_by_hook(close, stacks)),
+            &Attempt::Acquire { resource, .. } => {
                 if failures::is_exhaustion(resource, &failure.errno)
                     && let Some(process) = self.processes.get_mut(failure.pid)
                 {
                     process.exhausted.insert(resource);
                 }
+                None
             }
-        }
-        self.failures.add(failure, earlier_close, &self.sites.stacks);
+        };
+        self.failures.add(failure, closed_before, stacks);
+    }
+
+    /// Only macOS has a ceiling for spawns.
+    pub fn is_of_macos(&self) -> bool {
+        self.spawn_ceiling.is_some()
     }
 
     /// How long the trace has run.

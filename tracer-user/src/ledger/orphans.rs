@@ -31,8 +31,9 @@ const MAX_WRAPPER_START_UP: Duration = Duration::from_millis(500);
 impl Ledger {
     /// Makes orphans of the children of `pid`, which has exited, and charges all that it leaves to the right call.
     pub(super) fn leave_orphans(&mut self, pid: Pid, at: Time) {
-        // Most processes never had a child, and are spared the search for orphans.
-        let Some(exited) = self.processes.get(pid).filter(|process| has_had_children(process)) else { return };
+        // Most processes never had a child, and are spared the search for orphans. Polling may have missed a child.
+        let may_leave_any = |process: &&Process| self.is_sampled || has_had_children(process);
+        let Some(exited) = self.processes.get(pid).filter(may_leave_any) else { return };
         // The zombies of a target are part of what it held.
         let children = exited.children.iter().filter_map(|&child| self.processes.get(child));
         let children = children.filter(|child| !exited.is_target() || child.state == State::Running);

@@ -3,6 +3,7 @@
 //! [`System`] is the interface, which `linux` and `macos` implement, and `fake` for tests. The other
 //! modules build on it, and work the same on every system.
 
+pub mod atomic_file;
 pub mod cgroup;
 pub mod clock;
 #[cfg(any(test, fuzzing))]

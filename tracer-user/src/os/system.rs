@@ -140,11 +140,6 @@ pub trait System: Send + Sync {
         false
     }
 
-    /// Returns how many pseudo-terminals the whole machine may have.
-    fn terminal_limit(&self) -> Option<u64> {
-        None
-    }
-
     /// Starts a new round of listings. Listings in one round share cached data, such as the tables of sockets.
     fn begin_round(&self) {}
 

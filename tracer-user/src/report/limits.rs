@@ -21,6 +21,9 @@ pub struct Forecast {
     pub pid: Pid,
     pub limit_of: LimitOf,
     pub limit: u64,
+    /// The system does not reveal the limit, so `limit` is its default.
+    #[serde(default)]
+    pub assumed: bool,
     pub used: u64,
     pub reached: bool,
     pub bursts_left: Option<u64>,
@@ -36,4 +39,6 @@ pub enum LimitOf {
     InotifyInstances,
     /// The descriptor number from which a spawn fails on macOS.
     SpawnCeiling,
+    /// The pseudo-terminals of the whole machine.
+    Terminals,
 }

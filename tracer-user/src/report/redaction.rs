@@ -96,6 +96,7 @@ impl Redact for Site {
             caller_hidden: _,
             counts: _,
             older_alike: _,
+            open_before_trace: _,
             connections:
                 Connections {
                     last_used: _,

@@ -44,6 +44,9 @@ pub struct Site {
     /// How many descriptors from before the trace look like the members. They do not count as open here.
     #[serde(default)]
     pub older_alike: u64,
+    /// How many of the open members are from before the trace, which only the hook can know.
+    #[serde(default)]
+    pub open_before_trace: u64,
     #[serde(flatten)]
     pub connections: Connections,
     /// This is None if the system has said nothing about the use of any member.

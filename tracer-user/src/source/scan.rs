@@ -119,7 +119,7 @@ fn find_watch_paths(system: &dyn System, processes: &mut [ProcessSnapshot]) {
 }
 
 fn limits(system: &dyn System) -> Limits {
-    let mut limits = Limits { terminals: system.terminal_limit(), ..Limits::default() };
+    let mut limits = Limits::default();
     for fact in system.limits() {
         match fact {
             Fact::WatchLimits { watches, instances } => {
@@ -127,6 +127,7 @@ fn limits(system: &dyn System) -> Limits {
                 limits.inotify_instances_per_user = Some(instances);
             }
             Fact::SpawnCeiling(ceiling) => limits.spawn_ceiling = Some(ceiling),
+            Fact::Terminals(terminals) => limits.terminals = Some(terminals.limit),
             _ => {}
         }
     }

@@ -12,13 +12,13 @@ mod system_libraries;
 mod system_sources;
 
 #[cfg(target_os = "linux")]
-pub use stack_rules::{Contents, Engine, StackRules, blame_runtime_alone, passes_through_pool, role_without_scripts};
+pub use stack_rules::{Contents, Engine, StackRules, blame_runtime_alone, role_without_scripts};
 pub use system_code::{is_runtime_frame, is_runtime_image};
 #[cfg(target_os = "linux")]
 pub use system_functions::is_libc_private_function;
 pub use system_libraries::is_system_library;
 
-use super::runtime::blame_facts::CodeForm;
+use super::runtime::blame_facts::{BlameFacts, CodeForm};
 use super::runtime::of_language;
 use crate::event::{Excerpt, Frame, Stack};
 
@@ -93,6 +93,19 @@ impl Stack {
     pub fn is_through_dependency(&self) -> bool {
         self.blamed().is_some_and(|frame| frame.package.is_some())
     }
+}
+
+/// Whether the frames between the system call and the application include a pool of connections.
+pub fn passes_through_pool(stack: &Stack, facts: Option<&dyn BlameFacts>) -> bool {
+    let markers = facts.map_or(&[][..], BlameFacts::pool_markers);
+    stack.frames.iter().take_while(|frame| !frame.is_application()).any(|frame| {
+        let [file, function] = [&frame.file, &frame.function].map(|name| name.as_deref().unwrap_or_default());
+        let package = frame.package.as_ref().map_or("", |package| &package.name);
+        // The directories above a library say nothing about it, and the user may well have one called "carpool".
+        let file_name = file.rsplit('/').next().unwrap_or_default();
+        [file_name, function, package].iter().any(|name| name.to_ascii_lowercase().contains("pool"))
+            || markers.iter().any(|marker| file.contains(marker) || function.contains(marker))
+    })
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Measures what eBPF tracing and the hook each cost a Node server. The load is `server.js`.
+//! Measures what eBPF tracing and the hook each cost a Node server. The loads are `server.js` and `express.js`.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,11 +11,19 @@ use super::{REPEATS, row};
 use crate::shell;
 
 fn server(node: &Path, options: &str) -> Result<Process> {
-    Process::start(Command::new(node).arg(source("server.js")).env("NODE_OPTIONS", options), "")
+    start(node, "server.js", options)
+}
+
+fn start(node: &Path, script: &str, options: &str) -> Result<Process> {
+    Process::start(Command::new(node).arg(source(script)).env("NODE_OPTIONS", options), "")
 }
 
 fn requests_per_second(server: &Process) -> Result<f64> {
-    let url = format!("http://127.0.0.1:{}/", server.ready_line);
+    rate_of_route(server, "")
+}
+
+fn rate_of_route(server: &Process, route: &str) -> Result<f64> {
+    let url = format!("http://127.0.0.1:{}/{route}", server.ready_line);
     let summary = shell::output(Command::new("wrk").args(["-t1", "-c16", "-d2s", &url]))?;
     Ok(summary
         .lines()
@@ -71,5 +79,18 @@ pub fn hooked(harness: &Harness, node: &Path) -> Result<()> {
     })?;
     println!("| Throughput lost to the hook | {:.1}% | {alone:.0} requests a second | | |", 100.0 * (1.0 - kept));
     println!("| Added by the hook to `openSync` and `closeSync` | {added:.0} ns | {pair:.0} ns without | | |");
+
+    crate::node::install_packages()?;
+    let plain = start(node, "express.js", "")?;
+    let hooked = start(node, "express.js", &format!("--require {hook}"))?;
+    for route in ["json", "read", "send"] {
+        let [alone, kept] = medians(REPEATS, || {
+            let alone = rate_of_route(&plain, route)?;
+            Ok([alone, rate_of_route(&hooked, route)? / alone])
+        })?;
+        let lost = format!("{:.1}%", 100.0 * (1.0 - kept));
+        let name = format!("Throughput that Express loses to the hook on `/{route}`");
+        row(&name, &lost, &format!("{alone:.0} requests a second"), 1.0 - kept, 0.1);
+    }
     Ok(())
 }

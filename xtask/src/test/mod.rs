@@ -2,14 +2,15 @@
 
 pub mod languages;
 mod musl;
-mod uv;
 
 use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::shell::{self, cargo};
-use crate::{node, tools};
+use crate::{node, pypi, tools};
 
 /// The Debian packages with which libbpf-rs builds libbpf, and the end-to-end tests build and run their programs.
 pub const PACKAGES: &[&str] =
@@ -42,6 +43,19 @@ pub enum Runtimes {
     All,
 }
 
+/// Installs the programs that the portable tests run, and that a Mac lacks.
+fn install_with_homebrew() -> Result<()> {
+    let mut missing: Vec<_> = ["go", "node", "tmux"].into_iter().filter(|name| !shell::is_on_path(name)).collect();
+    if std::env::var_os(BROWSER).is_none() && !Path::new(CHROME_ON_MACOS).exists() {
+        missing.push("homebrew/cask/google-chrome");
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    ensure!(shell::is_on_path("brew"), "the tests need {}: install that, or Homebrew", missing.join(", "));
+    shell::run(Command::new("brew").arg("install").args(missing))
+}
+
 pub fn test(runtimes: Runtimes, arguments: &[OsString]) -> Result<()> {
     let is_linux = cfg!(target_os = "linux");
     if is_linux {
@@ -58,14 +72,17 @@ pub fn test(runtimes: Runtimes, arguments: &[OsString]) -> Result<()> {
             ]
             .concat(),
         )?;
+    } else {
+        install_with_homebrew()?;
     }
     let mut command = cargo();
     command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(runtimes)?);
     command.envs(languages::environment(runtimes)?);
     command.envs(musl::environment()?);
     if is_linux {
-        command.env("FDTRACE_UVX", uv::install()?);
+        command.env("FDTRACE_UVX", pypi::uvx()?);
     }
+    command.env("FDTRACE_ZIG", pypi::zig()?);
     if std::env::var_os(BROWSER).is_none() {
         command.env(BROWSER, if is_linux { "/usr/bin/chromium" } else { CHROME_ON_MACOS });
     }

@@ -169,8 +169,8 @@ fn the_caller_that_dials_for_an_empty_pool_is_blamed_only_if_it_leaves_its_respo
         let (mut scenario, _) = attached_to(|_| dialled(), Duration::ZERO);
         let fd = scenario.open_as(LINE, dialled());
         let stack = scenario.stack(LINE);
-        scenario.change(TableChange::Used { fd, how: Use::Checkout, stack });
-        scenario.change(TableChange::Used { fd, how: Use::Request, stack });
+        scenario.change(TableChange::Used { fd, how: Use::Checkout, stack, since: None });
+        scenario.change(TableChange::Used { fd, how: Use::Request, stack, since: None });
         scenario.wait(1000);
         let descriptors = vec![DescriptorActivity { table: TableId(TARGET.into()), fd, idle: None, unread_bytes }];
         scenario.emit(Fact::Activity(Box::new(ActivitySample { descriptors, ..ActivitySample::default() })));

@@ -57,7 +57,7 @@ impl Scenario {
 
     fn use_as(&mut self, how: Use, fd: Fd, line: u32, through: Through) {
         let stack = self.library_stack(line, through);
-        self.change(TableChange::Used { fd, how, stack });
+        self.change(TableChange::Used { fd, how, stack, since: None });
         self.wait(1);
     }
 

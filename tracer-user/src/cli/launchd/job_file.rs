@@ -1,15 +1,15 @@
 //! Reads and changes the property list that defines a launchd job.
 
 use std::fs::{self, Metadata};
-use std::io::{self, Cursor, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::io::{self, Cursor};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use plist::{Dictionary, Value};
-use tempfile::NamedTempFile;
 
 use crate::cli::messages::reason;
+use crate::os::{Identity, atomic_file};
 
 const ENVIRONMENT: &str = "EnvironmentVariables";
 /// launchd loads only the files whose names end in `.plist`.
@@ -102,17 +102,9 @@ impl JobFile {
 
     /// The file is replaced atomically. It keeps its owner and its mode, which launchd checks and which may guard secrets.
     fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let write = || {
-            let mut file = NamedTempFile::new_in(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
-            file.write_all(bytes)?;
-            if nix::unistd::geteuid().is_root() {
-                fchown(&file, Some(self.metadata.uid()), Some(self.metadata.gid()))?;
-            }
-            file.as_file().set_permissions(self.metadata.permissions())?;
-            file.as_file().sync_all()?;
-            file.persist(path).map(drop).map_err(|error| error.error)
-        };
-        write().map_err(|error| {
+        let owner = Identity { uid: self.metadata.uid(), gid: self.metadata.gid() };
+        let owner = nix::unistd::geteuid().is_root().then_some(owner);
+        atomic_file::write(path, bytes, self.metadata.permissions(), owner).map_err(|error| {
             anyhow!(
                 "cannot write {} ({}): run the same command as the file's owner, or with sudo",
                 path.display(),

@@ -4,10 +4,11 @@
 const childProcess = require('node:child_process');
 const { constants } = require('node:os');
 const { getSystemErrorName } = require('node:util');
+const { captureCaller } = require('./callers.cjs');
 const descriptors = require('./descriptors.cjs');
+const { removeOwnFrames } = require('./errors.cjs');
 const journal = require('./journal.cjs');
-const { captureOrigin } = require('./stacks.cjs');
-const { ignoringErrors, rethrow, wrap } = require('./wrap.cjs');
+const { beforeMethod, ignoringErrors, rethrow, wrap } = require('./wrap.cjs');
 
 /** @typedef {import('./stacks.cjs').Origin | undefined} Origin */
 
@@ -42,7 +43,7 @@ function recordSignal(pid, signal) {
   const name = typeof signal === 'number' ? byNumber() : String(signal ?? 'SIGTERM').toUpperCase();
   // Signal 0 has no name, and only tests whether the process exists.
   if (!name || !pid) return;
-  const origin = captureOrigin();
+  const origin = captureCaller();
   if (origin) journal.recordSignal(origin, Number(pid), name, byPid.get(Math.abs(Number(pid))));
 }
 
@@ -54,26 +55,37 @@ function recordSignal(pid, signal) {
 function noteSpawn(origin, child) {
   for (const stream of child.stdio ?? []) descriptors.opened(origin, stream?._handle?.fd);
   descriptors.opened(origin, child.channel?.fd);
-  const exited = child.pid ? started(origin, child.pid, child.spawnargs) : undefined;
-  // Node reports a child that could not start through the same callback.
-  wrap(child._handle, 'onexit', (original, self, args) => {
+  if (child.pid) beforeMethod(child._handle, 'onexit', started(origin, child.pid, child.spawnargs));
+}
+
+/**
+ * Records it if a child cannot be started. Node throws only some of those errors, and emits the others later.
+ * @param {Origin} origin
+ * @param {any} child
+ */
+function watchForFailure(origin, child) {
+  wrap(child._handle, 'spawn', (original, self, args) => {
+    const status = /** @type {number} */ (Reflect.apply(original, self, args));
     ignoringErrors(() => {
-      if (exited) exited();
-      else journal.recordFailure(origin, 'spawn', { code: getSystemErrorName(args[0]), path: child.spawnfile });
+      if (status < 0)
+        journal.recordFailure(origin, 'spawn', { code: getSystemErrorName(status), path: child.spawnfile });
     });
-    return Reflect.apply(original, self, args);
+    return status;
   });
 }
 
 /** @type {import('./wrap.cjs').Trap} */
 function trapSynchronousSpawn(original, self, args) {
-  const origin = captureOrigin();
+  const origin = captureCaller();
   const exited = ignoringErrors(() =>
     started(origin, undefined, [args[0], ...(Array.isArray(args[1]) ? args[1] : [])]),
   );
   try {
     const result = Reflect.apply(original, self, args);
-    ignoringErrors(() => journal.recordFailure(origin, 'spawn', result.error));
+    ignoringErrors(() => {
+      journal.recordFailure(origin, 'spawn', result.error);
+      removeOwnFrames(result.error);
+    });
     return result;
   } catch (error) {
     ignoringErrors(() => journal.recordFailure(origin, 'spawn', error));
@@ -86,15 +98,11 @@ function trapSynchronousSpawn(original, self, args) {
 function install() {
   const { prototype } = childProcess.ChildProcess;
   wrap(prototype, 'spawn', (original, self, args) => {
-    const origin = captureOrigin();
-    try {
-      const status = Reflect.apply(original, self, args);
-      ignoringErrors(() => noteSpawn(origin, self));
-      return status;
-    } catch (error) {
-      ignoringErrors(() => journal.recordFailure(origin, 'spawn', error));
-      return rethrow(error);
-    }
+    const origin = captureCaller();
+    watchForFailure(origin, self);
+    const status = Reflect.apply(original, self, args);
+    ignoringErrors(() => noteSpawn(origin, self));
+    return status;
   });
   for (const name of ['spawnSync', 'execSync', 'execFileSync']) wrap(childProcess, name, trapSynchronousSpawn);
   wrap(prototype, 'kill', (original, self, args) => {

@@ -8,15 +8,12 @@ const { cwd } = require('node:process');
 const { fileURLToPath } = require('node:url');
 const channel = require('./channel.cjs');
 const journal = require('./journal.cjs');
-const { ignoringErrors } = require('./wrap.cjs');
 
 /** @typedef {import('./journal.cjs').Note} Note */
 /** @typedef {import('./stacks.cjs').Origin | undefined} Origin */
 
 /** @type {Map<unknown, Note>} */
 const byNumber = new Map();
-/** Node closes an object's descriptor when the object is garbage-collected, so its note has to end then too. */
-const finalizers = new FinalizationRegistry((/** @type {Note} */ note) => ignoringErrors(() => journal.endNote(note)));
 
 /** @param {unknown} path A path in any form that `fs` accepts. */
 function absolute(path) {
@@ -27,25 +24,37 @@ function absolute(path) {
  * Notes a new descriptor, and returns the note. Anything but a valid number is ignored.
  * @param {Origin} origin
  * @param {unknown} fd
- * @param {{path?: unknown, only?: string}} [details] `only` marks the number as a guess, and lists the kinds of
- *   descriptor for which the note holds.
+ * @param {{path?: unknown, only?: string, names?: string[], is_addons?: boolean}} [details] `only` marks the number as
+ *   a guess. `../records.rs` explains that and the others.
  */
-function opened(origin, fd, { path, only } = {}) {
+function opened(origin, fd, details = {}) {
   if (typeof fd !== 'number' || fd < 0) return undefined;
   // If the number still has a note, it was closed without the hook seeing that.
   closed(fd);
   if (!origin) return undefined;
   const { ino, mode } = fstatSync(fd);
-  const note = journal.addNote(origin, { what: 'descriptor', fd, inode: ino, mode, path: absolute(path), only });
+  const note = journal.addNote(origin, {
+    what: 'descriptor',
+    fd,
+    inode: ino,
+    mode,
+    ...details,
+    path: absolute(details.path),
+  });
   byNumber.set(fd, note);
   return note;
 }
 
-/** @param {unknown} fd */
+/**
+ * Ends the note on a descriptor, and returns it unless it had ended already.
+ * @param {unknown} fd
+ */
 function closed(fd) {
   channel.suspectIfOurs(fd);
-  journal.endNote(byNumber.get(fd));
+  const note = noteOn(fd);
+  journal.endNote(note);
   byNumber.delete(fd);
+  return note;
 }
 
 /**
@@ -56,21 +65,25 @@ function closed(fd) {
  */
 function openedUnnumbered(origin, what, path) {
   const name = absolute(path);
-  return origin && name ? journal.addNote(origin, { what, inode: statSync(name).ino, path: name }) : undefined;
+  if (!origin || !name) return undefined;
+  const status = statSync(name);
+  // macOS watches a directory through FSEvents, so no table shows that watcher.
+  const isUnlisted = what === 'watch' && process.platform === 'darwin' && status.isDirectory();
+  return journal.addNote(origin, { what, inode: status.ino, path: name, is_unlisted: isUnlisted || undefined });
+}
+
+/** @param {unknown} fd */
+function noteOn(fd) {
+  const note = byNumber.get(fd);
+  return note?.end ? undefined : note;
 }
 
 /**
- * Ends the note when `owner` is garbage-collected.
- * @param {object} owner
- * @param {Note | undefined} note
+ * Whether an open descriptor has a note that is still true of it.
+ * @param {number} fd
  */
-function endWhenCollected(owner, note) {
-  if (note) finalizers.register(owner, note);
-}
-
-/** @param {number} fd */
 function isNoted(fd) {
-  return byNumber.has(fd);
+  return noteOn(fd)?.inode === fstatSync(fd).ino;
 }
 
-module.exports = { closed, endWhenCollected, isNoted, opened, openedUnnumbered };
+module.exports = { closed, isNoted, noteOn, opened, openedUnnumbered };

@@ -2,17 +2,19 @@
 'use strict';
 
 const fs = require('node:fs');
+const { captureCaller } = require('./callers.cjs');
+const { closing } = require('./closes.cjs');
 const descriptors = require('./descriptors.cjs');
+const handles = require('./handles.cjs');
 const journal = require('./journal.cjs');
-const { captureOrigin } = require('./stacks.cjs');
-const { beforeCallback, ignoringErrors, rethrow, wrap } = require('./wrap.cjs');
+const { beforeCompletion, beforeSettling, ignoringErrors, outOfErrors, rethrow, wrap } = require('./wrap.cjs');
 
 /** @typedef {import('./stacks.cjs').Origin | undefined} Origin */
 /** @typedef {(origin: Origin, result: any, path: unknown) => void} OnSuccess */
 
 /**
- * While a stream opens its file, this is the call that made the stream. The open comes a tick later, when that call
- * is no longer on the stack.
+ * While a stream opens or closes its file, this is the call that made the stream. Those come ticks later, when that
+ * call is no longer on the stack.
  * @type {Origin}
  */
 let streamOrigin;
@@ -25,7 +27,7 @@ let streamOrigin;
  */
 function wrapSync(name, call, onSuccess) {
   wrap(fs, name, (original, self, args) => {
-    const origin = captureOrigin();
+    const origin = captureCaller();
     let result;
     try {
       result = Reflect.apply(original, self, args);
@@ -46,98 +48,46 @@ function wrapSync(name, call, onSuccess) {
 function wrapAllForms(name, onSuccess) {
   wrapSync(`${name}Sync`, name, onSuccess);
   wrap(fs, name, (original, self, args) => {
-    const origin = streamOrigin ?? captureOrigin();
-    beforeCallback(args, (error, result) => {
+    const origin = streamOrigin ?? captureCaller();
+    beforeCompletion(args, (error, result) => {
       if (error) journal.recordFailure(origin, name, error);
       else onSuccess(origin, result, args[0]);
     });
     return Reflect.apply(original, self, args);
   });
-  // The caller gets the derived promise, so a rejection that it ignores is still unhandled.
   wrap(fs.promises, name, (original, self, args) => {
-    const origin = captureOrigin();
-    return Reflect.apply(original, self, args).then(
-      (/** @type {unknown} */ result) => {
-        ignoringErrors(() => onSuccess(origin, result, args[0]));
-        return result;
-      },
-      (/** @type {unknown} */ error) => {
-        ignoringErrors(() => journal.recordFailure(origin, name, error));
-        rethrow(error);
-      },
+    const origin = captureCaller();
+    return beforeSettling(
+      Reflect.apply(original, self, args),
+      (result) => onSuccess(origin, result, args[0]),
+      (error) => journal.recordFailure(origin, name, error),
     );
   });
 }
 
-/** @type {WeakMap<object, import('./journal.cjs').Note>} The note on each `FileHandle`, `Dir` and watcher. */
-const notes = new WeakMap();
-/** @type {WeakSet<object>} The objects and prototypes whose `close` has been wrapped. */
-const closers = new WeakSet();
-
-/**
- * Ends the note when `owner` is closed or garbage-collected.
- * @param {object} owner
- * @param {import('./journal.cjs').Note | undefined} note
- */
-function endWhenClosed(owner, note) {
-  if (!note) return;
-  notes.set(owner, note);
-  descriptors.endWhenCollected(owner, note);
-  // A `FileHandle` has a `close` of its own, while the others inherit theirs.
-  const closer = Object.hasOwn(owner, 'close') ? owner : Object.getPrototypeOf(owner);
-  if (closers.has(closer)) return;
-  closers.add(closer);
-  for (const name of ['close', 'closeSync']) {
-    wrap(closer, name, (original, self, args) => {
-      ignoringErrors(() => journal.endNote(notes.get(self)));
-      return Reflect.apply(original, self, args);
-    });
-  }
-  for (const name of ['entries', Symbol.asyncIterator]) {
-    wrap(closer, name, (original, self, args) =>
-      endWithIteration(Reflect.apply(original, self, args), notes.get(self)),
-    );
-  }
-}
-
-/**
- * Ends the note when an iterator is done. The iterator then closes what it reads from, but not through a public
- * method that could be wrapped.
- * @param {object} iterator
- * @param {import('./journal.cjs').Note | undefined} note
- */
-function endWithIteration(iterator, note) {
-  const end = () => ignoringErrors(() => journal.endNote(note));
-  for (const name of ['next', 'return', 'throw']) {
-    wrap(iterator, name, (original, self, args) =>
-      Reflect.apply(original, self, args).then(
-        (/** @type {IteratorResult<unknown>} */ result) => {
-          if (result.done) end();
-          return result;
-        },
-        (/** @type {unknown} */ error) => {
-          end();
-          rethrow(error);
-        },
-      ),
-    );
-  }
-  return iterator;
+/** @param {unknown} error What `fs.close` has failed with. Node does the same if that call has no callback. */
+function throwIfFailed(error) {
+  if (error) rethrow(error);
 }
 
 function wrapCloses() {
-  wrap(fs, 'close', (original, self, args) => {
-    ignoringErrors(() => descriptors.closed(args[0]));
+  wrap(fs, 'close', (original, self, [fd, callback = throwIfFailed]) => {
+    const args = [fd, callback];
+    const ended = ignoringErrors(() => closing(fd, streamOrigin?.stack));
+    beforeCompletion(args, (error) => ended?.(error));
     return Reflect.apply(original, self, args);
   });
   wrap(fs, 'closeSync', (original, self, args) => {
-    ignoringErrors(() => descriptors.closed(args[0]));
+    const ended = ignoringErrors(() => closing(args[0]));
+    let result;
     try {
-      return Reflect.apply(original, self, args);
+      result = Reflect.apply(original, self, args);
     } catch (error) {
-      ignoringErrors(() => journal.recordFailure(captureOrigin(), 'close', error));
-      return rethrow(error);
+      ignoringErrors(() => ended?.(error));
+      rethrow(error);
     }
+    ignoringErrors(() => ended?.());
+    return result;
   });
 }
 
@@ -153,25 +103,27 @@ function wrapStream(name) {
   // graceful-fs and other subclasses apply the constructor to an object of their own.
   /** @type {any} */
   const wrapped = new Proxy(Stream, {
-    construct(original, args, derived) {
+    construct: outOfErrors((original, args, derived) => {
       const stream = Reflect.construct(original, args, derived);
-      origins.set(stream, captureOrigin());
+      origins.set(stream, captureCaller());
       return stream;
-    },
-    apply(original, self, args) {
+    }),
+    apply: outOfErrors((original, self, args) => {
       const made = Reflect.apply(original, self, args);
-      ignoringErrors(() => origins.set(made ?? self, captureOrigin()));
+      ignoringErrors(() => origins.set(made ?? self, captureCaller()));
       return made;
-    },
+    }),
   });
-  wrap(Stream.prototype, '_construct', (original, self, args) => {
-    streamOrigin = origins.get(self);
-    try {
-      return Reflect.apply(original, self, args);
-    } finally {
-      streamOrigin = undefined;
-    }
-  });
+  for (const method of ['_construct', '_destroy']) {
+    wrap(Stream.prototype, method, (original, self, args) => {
+      streamOrigin = origins.get(self);
+      try {
+        return Reflect.apply(original, self, args);
+      } finally {
+        streamOrigin = undefined;
+      }
+    });
+  }
   Object.assign(fs, { [name]: wrapped, [`File${name}`]: wrapped });
   Stream.prototype.constructor = wrapped;
 }
@@ -179,13 +131,12 @@ function wrapStream(name) {
 function wrapWatchers() {
   wrapSync('watch', 'watch', (origin, watcher, path) => {
     // Where a recursive watcher has no handle, it calls `fs.watch` for each of its parts.
-    if (watcher._handle) endWhenClosed(watcher, descriptors.openedUnnumbered(origin, 'watch', path));
+    if (watcher._handle) handles.endWhenClosed(watcher, descriptors.openedUnnumbered(origin, 'watch', path));
   });
   wrap(fs.promises, 'watch', (original, self, args) => {
     const events = Reflect.apply(original, self, args);
-    const note = ignoringErrors(() => descriptors.openedUnnumbered(captureOrigin(), 'watch', args[0]));
-    descriptors.endWhenCollected(events, note);
-    return endWithIteration(events, note);
+    const note = ignoringErrors(() => descriptors.openedUnnumbered(captureCaller(), 'watch', args[0]));
+    return handles.followWatchIterator(events, note);
   });
 }
 
@@ -193,10 +144,10 @@ module.exports = function install() {
   wrapAllForms('open', (origin, result, path) => {
     // The promise form gives a `FileHandle`, and the others give a number.
     if (typeof result === 'number') descriptors.opened(origin, result, { path });
-    else endWhenClosed(result, descriptors.opened(origin, result.fd, { path }));
+    else handles.followFileHandle(result, descriptors.opened(origin, result.fd, { path }));
   });
   wrapAllForms('opendir', (origin, directory, path) =>
-    endWhenClosed(directory, descriptors.openedUnnumbered(origin, 'directory', path)),
+    handles.followDirectory(directory, descriptors.openedUnnumbered(origin, 'directory', path)),
   );
   wrapCloses();
   wrapStream('ReadStream');

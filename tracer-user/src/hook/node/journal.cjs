@@ -19,8 +19,8 @@ const SLACK_BYTES = 256 * 1024;
 const RETRY_INTERVAL_MS = 100;
 /** A child that was signalled may have left orphans, so its note outlives it. This many of the latest are kept. */
 const MAX_EXITED_CHILDREN = 1024;
-/** How many distinct failures, by call, errno and stack, are carried into a new generation. */
-const MAX_FAILURES = 64;
+/** How many running totals, of failures and of the collector's closes, are carried into a new generation. */
+const MAX_TOTALS = 64;
 /** This keeps a line well below the length that fdtrace accepts. */
 const MAX_IDS_PER_LINE = 10000;
 /** Lifetimes are rounded to keep their histogram small. This many significant bits still show a pool's turnover. */
@@ -28,18 +28,34 @@ const LIFETIME_BITS = 4;
 
 /** @typedef {import('./stacks.cjs').Stack} Stack */
 /** @typedef {import('./stacks.cjs').Origin} Origin */
-/** @typedef {{line: string, stack: Stack}} Entry A record as it is written, and the stack that it refers to. */
+/** @typedef {{line: string, stacks: Stack[]}} Entry A record as it is written, and the stacks that it refers to. */
+
 /**
- * `signal` is the latest signal that a child was sent, and `end` is the line that ended the note.
- * @typedef {Entry & {id: number, at: number, signal?: Entry, end?: string}} Note
+ * @typedef {object} Note
+ * @property {number} id
+ * @property {number} at
+ * @property {Stack} stack
+ * @property {string} line
+ * @property {string} [path]
+ * @property {number} [inode]
+ * @property {Entry} [signal] The latest signal that a child was sent.
+ * @property {Entry & {at: number}} [user] The latest known user of a connection.
+ * @property {Entry} [hiddenUser] A use since then, whose caller is not known.
+ * @property {string} [end] The line that ended the note.
+ * @property {boolean} [wasClosed] Whether the hook has seen the call that closed its file.
+ */
+
+/**
+ * The descriptor that last had a number, whose close has now failed.
+ * @typedef {{closer?: Stack, opener?: Stack, path?: string, wasNumberReused: boolean}} ClosedBefore
  */
 
 /** @type {Set<Note>} */
 const live = new Set();
 /** @type {Note[]} The children that were signalled and have exited, oldest first. */
 const exitedChildren = [];
-/** @type {Map<string, Entry & {id: number, count: number}>} The failure that happened most recently comes last. */
-const failures = new Map();
+/** @type {Map<string, Entry & {id: number, count: number}>} The total that rose most recently comes last. */
+const totals = new Map();
 let generation = 0;
 let lastId = 0;
 /** Roughly the size that the file would have if it were rewritten now. */
@@ -61,19 +77,20 @@ function defineOnce(stack) {
   return stack.line;
 }
 
+/** @param {Entry | undefined} entry */
+const textOf = (entry) => (entry ? entry.stacks.map(defineOnce).join('') + entry.line : '');
+
 /** Starts a new generation. Its `whole` record tells a reader that the rewrite is complete. */
 function rewrite() {
   generation++;
   let text = lineOf({ type: 'journal', format: FORMAT, generation, thread: threadId, entry: process.argv[1] });
-  for (const stack of new Set(Array.from(live, (note) => note.stack))) {
+  for (const stack of new Set(Array.from(live, holderOf))) {
     text += defineOnce(stack) + lineOf({ type: 'lifetimes', stack: stack.id, counts: [...stack.lifetimes] });
   }
-  for (const { stack, line, signal, end } of [...exitedChildren, ...live]) {
-    text += defineOnce(stack) + line;
-    if (signal) text += defineOnce(signal.stack) + signal.line;
-    if (end) text += end;
+  for (const { stack, line, signal, user, hiddenUser, end } of [...exitedChildren, ...live]) {
+    text += defineOnce(stack) + line + textOf(signal) + textOf(user) + textOf(hiddenUser) + (end ?? '');
   }
-  for (const { stack, line } of failures.values()) text += defineOnce(stack) + line;
+  for (const total of totals.values()) text += textOf(total);
   isBroken = !channel.replace(text + lineOf({ type: 'whole' }));
   neededBytes = channel.size();
   forgetAllBut(generation);
@@ -81,12 +98,11 @@ function rewrite() {
 
 /**
  * Appends a record, and rewrites the journal if that is due.
- * @param {string} line
- * @param {Stack} [stack] The stack that the record refers to.
+ * @param {Entry} entry
  */
-function write(line, stack) {
+function write(entry) {
   // After a failed write, as on a full disk, nothing is appended until a new generation has made the journal whole.
-  isBroken ||= !channel.append((stack ? defineOnce(stack) : '') + line);
+  isBroken ||= !channel.append(textOf(entry));
   const isRewriteDue = isBroken ? now() >= nextRetryAt : channel.size() > 2 * neededBytes + SLACK_BYTES;
   if (isRewriteDue) {
     nextRetryAt = now() + RETRY_INTERVAL_MS;
@@ -97,24 +113,37 @@ function write(line, stack) {
 /**
  * Records that the application has acquired something.
  * @param {Origin} origin
- * @param {object} subject The fields that say what was acquired.
+ * @param {{what: string, path?: string, inode?: number} & Record<string, unknown>} subject The fields that say what was acquired.
  * @returns {Note}
  */
 function addNote({ stack, began }, subject) {
   const id = ++lastId;
   const at = now();
-  const note = { id, at, stack, line: lineOf({ type: 'note', id, stack: stack.id, began, at, ...subject }) };
+  const line = lineOf({ type: 'note', id, stack: stack.id, began, at, ...subject });
+  const note = { id, at, stack, line, path: subject.path, inode: subject.inode };
   live.add(note);
-  neededBytes += note.line.length;
-  write(note.line, stack);
+  neededBytes += line.length;
+  write({ line, stacks: [stack] });
   return note;
 }
 
-/** @param {number} milliseconds */
-function roundLifetime(milliseconds) {
+/**
+ * The stack that has to release the subject of a note.
+ * @param {Note} note
+ */
+const holderOf = (note) => note.user?.stacks[0] ?? note.stack;
+
+/**
+ * Counts how long the holder of a note has kept it.
+ * @param {Note} note
+ * @param {number} at
+ */
+function countLifetime(note, at) {
+  const milliseconds = Math.max(0, at - (note.user ?? note).at);
   const bits = Math.floor(Math.log2(milliseconds)) + 1;
-  const step = 2 ** Math.max(0, bits - LIFETIME_BITS);
-  return milliseconds - (milliseconds % step);
+  const rounded = milliseconds - (milliseconds % 2 ** Math.max(0, bits - LIFETIME_BITS));
+  const { lifetimes } = holderOf(note);
+  lifetimes.set(rounded, (lifetimes.get(rounded) ?? 0) + 1);
 }
 
 /**
@@ -124,15 +153,35 @@ function roundLifetime(milliseconds) {
 function endNote(note) {
   if (!note || !live.delete(note)) return;
   const at = now();
-  const lifetime = roundLifetime(Math.max(0, at - note.at));
-  note.stack.lifetimes.set(lifetime, (note.stack.lifetimes.get(lifetime) ?? 0) + 1);
+  countLifetime(note, at);
   note.end = lineOf({ type: 'end', id: note.id, at });
   neededBytes -= note.line.length;
   if (note.signal) {
     exitedChildren.push(note);
     if (exitedChildren.length > MAX_EXITED_CHILDREN) exitedChildren.shift();
   }
-  write(note.end);
+  write({ line: note.end, stacks: [] });
+}
+
+/**
+ * Records who is using the connection of a note.
+ * @param {Note} note
+ * @param {'checkout' | 'request'} how
+ * @param {Stack | undefined} stack
+ */
+function recordUser(note, how, stack) {
+  if (note.end) return;
+  const at = now();
+  const line = lineOf({ type: 'user', id: note.id, serial: ++lastId, how, stack: stack?.id, at });
+  const entry = { line, stacks: stack ? [stack] : [], at };
+  if (stack?.hasApplication) {
+    if (note.user) countLifetime(note, at);
+    note.user = entry;
+    note.hiddenUser = undefined;
+  } else {
+    note.hiddenUser = entry;
+  }
+  write(entry);
 }
 
 /**
@@ -142,32 +191,67 @@ function endNote(note) {
  * @param {Note} [child] The note on the recipient, if that is a child of this thread.
  */
 function recordSignal({ stack, began }, pid, name, child) {
-  const line = lineOf({ type: 'signal', stack: stack.id, at: began, pid, name });
-  if (child) child.signal = { line, stack };
-  write(line, stack);
+  const entry = { line: lineOf({ type: 'signal', stack: stack.id, at: began, pid, name }), stacks: [stack] };
+  if (child) child.signal = entry;
+  write(entry);
+}
+
+/**
+ * Adds one to a running total, and writes `record` with the id and the count of that total.
+ * @param {string} key
+ * @param {object} record
+ * @param {Stack[]} stacks
+ */
+function addToTotal(key, record, stacks) {
+  const earlier = totals.get(key);
+  const id = earlier?.id ?? ++lastId;
+  const count = (earlier?.count ?? 0) + 1;
+  const total = { id, count, stacks, line: lineOf({ ...record, id, count }) };
+  // A map keeps the order of insertion, so deleting the key first makes this total the latest.
+  totals.delete(key);
+  totals.set(key, total);
+  if (totals.size > MAX_TOTALS) {
+    const [oldest] = totals.keys();
+    totals.delete(oldest);
+  }
+  write(total);
 }
 
 /**
  * Records a failed call, with the number of times that it has failed in this way.
- * @param {Origin | undefined} origin
+ * @param {{stack: Stack} | undefined} origin
  * @param {string} call
  * @param {any} error The error is ignored unless its code is an errno, such as `EMFILE`.
+ * @param {ClosedBefore} [before]
  */
-function recordFailure(origin, call, error) {
+function recordFailure(origin, call, error, before) {
   if (!origin || !/^E[A-Z0-9]+$/.test(error?.code)) return;
   const { stack } = origin;
-  const key = `${call} ${error.code} ${stack.id}`;
-  const { id, count } = failures.get(key) ?? { id: ++lastId, count: 0 };
-  const path = typeof error.path === 'string' ? error.path : undefined;
-  const line = lineOf({ type: 'failure', id, stack: stack.id, call, errno: error.code, path, count: count + 1 });
-  // A map keeps the order of insertion, so deleting the key first makes this failure the latest.
-  failures.delete(key);
-  failures.set(key, { id, count: count + 1, line, stack });
-  if (failures.size > MAX_FAILURES) {
-    const [oldest] = failures.keys();
-    failures.delete(oldest);
-  }
-  write(line, stack);
+  const { closer, opener } = before ?? {};
+  const record = {
+    type: 'failure',
+    stack: stack.id,
+    call,
+    errno: error.code,
+    path: typeof error.path === 'string' ? error.path : undefined,
+    closed_before: before && {
+      closer: closer?.id,
+      opener: opener?.id,
+      path: before.path,
+      was_number_reused: before.wasNumberReused,
+    },
+  };
+  const stacks = [stack, closer ?? [], opener ?? []].flat();
+  addToTotal(`${call} ${error.code} ${stack.id}`, record, stacks);
+}
+
+/**
+ * Records that only the garbage collector has closed the subject of a note.
+ * @param {Note} note
+ */
+function recordCollected(note) {
+  const stack = holderOf(note);
+  addToTotal(`collected ${stack.id}`, { type: 'collected', stack: stack.id }, [stack]);
 }
 
 /**
@@ -176,7 +260,7 @@ function recordFailure(origin, call, error) {
  */
 function recordUse(ids) {
   for (let start = 0; start < ids.length; start += MAX_IDS_PER_LINE) {
-    write(lineOf({ type: 'used', at: now(), ids: ids.slice(start, start + MAX_IDS_PER_LINE) }));
+    write({ line: lineOf({ type: 'used', at: now(), ids: ids.slice(start, start + MAX_IDS_PER_LINE) }), stacks: [] });
   }
 }
 
@@ -192,4 +276,4 @@ function start() {
   return true;
 }
 
-module.exports = { addNote, endNote, recordFailure, recordSignal, recordUse, start };
+module.exports = { addNote, endNote, recordCollected, recordFailure, recordSignal, recordUse, recordUser, start };

@@ -5,11 +5,16 @@
 'use strict';
 
 const { syncBuiltinESMExports } = require('node:module');
+const installAddons = require('./addons.cjs');
+const { rememberCreator } = require('./callers.cjs');
 const children = require('./children.cjs');
+const closes = require('./closes.cjs');
+const connections = require('./connections.cjs');
+const { onNewEmitter } = require('./emitters.cjs');
 const installFiles = require('./files.cjs');
 const journal = require('./journal.cjs');
+const pools = require('./pools.cjs');
 const installSockets = require('./sockets.cjs');
-const installTerminals = require('./terminals.cjs');
 const { ignoringErrors } = require('./wrap.cjs');
 
 /**
@@ -18,9 +23,20 @@ const { ignoringErrors } = require('./wrap.cjs');
  */
 const INSTALLED = Symbol.for('fdtrace.hook');
 
+const INSTALLERS = [
+  installFiles,
+  closes.install,
+  installSockets,
+  connections.install,
+  pools.install,
+  children.install,
+  installAddons,
+  () => onNewEmitter([pools.recognise, rememberCreator]),
+];
+
 if (!(INSTALLED in syncBuiltinESMExports) && ignoringErrors(journal.start)) {
   Object.defineProperty(syncBuiltinESMExports, INSTALLED, { value: true });
-  for (const install of [installFiles, installSockets, children.install, installTerminals]) ignoringErrors(install);
+  for (const install of INSTALLERS) ignoringErrors(install);
   // ES modules that import Node's functions by name get the wrapped ones only after this call.
   syncBuiltinESMExports();
 }

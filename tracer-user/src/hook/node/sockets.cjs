@@ -4,27 +4,21 @@
 
 const dgram = require('node:dgram');
 const { subscribe } = require('node:diagnostics_channel');
+const { errorMonitor } = require('node:events');
 const net = require('node:net');
 const { getSystemErrorName } = require('node:util');
+const { captureCaller } = require('./callers.cjs');
+const connections = require('./connections.cjs');
 const descriptors = require('./descriptors.cjs');
+const { removeOwnFrames } = require('./errors.cjs');
 const journal = require('./journal.cjs');
-const { captureOrigin } = require('./stacks.cjs');
 const traffic = require('./traffic.cjs');
-const { ignoringErrors, wrap } = require('./wrap.cjs');
+const { beforeMethod, ignoringErrors, symbolOf, wrap } = require('./wrap.cjs');
 
 /** @type {WeakMap<object, import('./stacks.cjs').Origin | undefined>} The call that asked for each socket or server. */
 const origins = new WeakMap();
 /** @type {WeakSet<object>} The libuv handles that `noteHandle` has seen. */
 const seenHandles = new WeakSet();
-
-/**
- * Finds one of Node's private symbols among an object's keys. If there is none, the description serves as the key.
- * @param {object} object
- * @param {string} description
- */
-function symbolOf(object, description) {
-  return Object.getOwnPropertySymbols(object).find((symbol) => symbol.description === description) ?? description;
-}
 
 /**
  * Notes the descriptor of a libuv handle, if it has one, and returns the note.
@@ -47,15 +41,20 @@ function noteHandle(socket, outer) {
   const handle = outer?._parent ?? outer;
   if (!handle || seenHandles.has(handle)) return;
   seenHandles.add(handle);
-  let note = noteDescriptor(origin, handle);
-  if (note) return;
+  let isNoted = false;
+  const tryToNote = () => {
+    const note = noteDescriptor(origin, handle);
+    if (note) connections.setNote(socket, note);
+    return (isNoted = note !== undefined);
+  };
+  if (tryToNote()) return;
   // libuv creates the socket when the handle is first bound or connected.
   for (const name of ['bind', 'bind6', 'connect', 'connect6']) {
     wrap(handle, name, (original, self, args) => {
       const status = Reflect.apply(original, self, args);
       ignoringErrors(() => {
-        note ??= noteDescriptor(origin, handle);
-        if (!note && status < 0) journal.recordFailure(origin, 'socket', { code: getSystemErrorName(status) });
+        if (isNoted || tryToNote() || status >= 0) return;
+        journal.recordFailure(origin, 'socket', { code: getSystemErrorName(status) });
       });
       return status;
     });
@@ -78,18 +77,35 @@ function around(prototype, name, { before, after }) {
 }
 
 module.exports = function install() {
-  const rememberOrigin = (/** @type {object} */ socket) => origins.set(socket, captureOrigin());
+  const rememberOrigin = (/** @type {object} */ socket) => origins.set(socket, captureCaller());
   const noteOpen = (/** @type {any} */ socket) => noteHandle(socket, socket._handle);
   const noteClose = (/** @type {any} */ socket) => descriptors.closed(socket._handle?.fd);
 
   const connection = net.Socket.prototype;
-  around(connection, 'connect', { before: rememberOrigin, after: noteOpen });
+  around(connection, 'connect', {
+    before: (socket) => {
+      rememberOrigin(socket);
+      connections.add(socket);
+    },
+    after: (socket) => {
+      noteOpen(socket);
+      // The error of a call that has failed at once was made below this wrapper, and is emitted a tick later.
+      removeOwnFrames(socket.errored);
+    },
+  });
   // When a host name has several addresses, Node tries each with a new handle.
   around(connection, symbolOf(connection, 'kReinitializeHandle'), { before: noteClose, after: noteOpen });
-  around(connection, '_destroy', { before: noteClose });
+  // `destroy` marks the socket before it looks this method up, which tells that from any other look.
+  beforeMethod(connection, '_destroy', (socket) => socket.destroyed && noteClose(socket));
 
   around(net.Server.prototype, 'listen', { before: rememberOrigin });
-  around(net.Server.prototype, '_listen2', { after: noteOpen });
+  around(net.Server.prototype, '_listen2', {
+    after: (server) => {
+      // A server without a handle has failed, with an error such as EADDRINUSE that it is about to emit.
+      if (server._handle) noteOpen(server);
+      else server.once(errorMonitor, (/** @type {Error} */ error) => ignoringErrors(() => removeOwnFrames(error)));
+    },
+  });
   around(net.Server.prototype, 'close', { before: noteClose });
   // An accepted connection is charged to the server's `listen`.
   subscribe('net.server.socket', (/** @type {any} */ { socket }) => {

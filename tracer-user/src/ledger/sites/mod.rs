@@ -196,12 +196,32 @@ impl Sites {
 
     /// Counts members that came and went between two snapshots, or before the trace.
     pub(super) fn add_released(&mut self, resource: Resource, stack: StackId, lifetime: Time, count: u64, at: Time) {
-        let Some(stack) = self.stacks.index_of(Some(stack)) else { return };
-        let slot = self.slot_for_stack(resource, stack, Grouping::Blamed, at);
+        let Some(slot) = self.slot_for_noted(resource, stack, at) else { return };
         let counts = &mut self.sites[slot.site.0].stacks[slot.stack];
         counts.opened += count;
         counts.closed += count;
         counts.own_lifetimes.add(lifetime, count);
+    }
+
+    /// Counts descriptors that the hook has seen only the garbage collector close.
+    ///
+    /// Polling cannot tell such a close from the program's own, and may have missed it. So if the trace `is_sampled`,
+    /// they also count once more as opened and closed, which is what marks their stack as not having released them.
+    pub(super) fn add_collected(&mut self, stack: StackId, count: u64, is_sampled: bool, at: Time) {
+        let Some(slot) = self.slot_for_noted(Resource::Descriptor, stack, at) else { return };
+        let site = &mut self.sites[slot.site.0];
+        site.collected += count;
+        if is_sampled {
+            site.stacks[slot.stack].opened += count;
+            site.stacks[slot.stack].closed += count;
+        }
+    }
+
+    /// The slot for what the hook has noted and no table has shown. What comes through a pool is taken to be a socket.
+    fn slot_for_noted(&mut self, resource: Resource, stack: StackId, at: Time) -> Option<Slot> {
+        let stack = self.stacks.index_of(Some(stack))?;
+        let is_pooled = resource == Resource::Descriptor && self.stacks.all()[stack].through_pool;
+        Some(self.slot_for_stack(resource, stack, if is_pooled { Grouping::Caller } else { Grouping::Blamed }, at))
     }
 
     /// Counts descriptors from `stack` that were each closed at once, and returns their site.

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::watches::{InstanceId, Watches};
-use crate::event::{Cleanup, Description, Fd, Kind, StackId, Time};
-use crate::ledger::sites::{Charge, Connection, SiteIndex, Sites};
+use crate::event::{Cleanup, Description, Fd, Kind, Provenance, StackId, Time};
+use crate::ledger::bounds;
+use crate::ledger::sites::{Charge, Connection, Grouping, SiteIndex, Sites, Subject};
 
 /// Standard input, output and error lie below this, and are meant to be passed on to other programs.
 const FIRST_PRIVATE_FD: Fd = 3;
@@ -84,6 +85,16 @@ impl Entry {
 
     pub fn is_older_than_trace(&self) -> bool {
         matches!(self.origin, Origin::OlderThanTrace(_))
+    }
+
+    /// Charges the descriptor to the stack of `provenance`, and no longer to any other.
+    pub(super) fn move_to(&mut self, provenance: Provenance, grouping: Grouping, context: &mut Context<'_>) {
+        if let Origin::Opened(earlier) = self.origin {
+            context.sites.withdraw(earlier, context.at);
+        }
+        let subject = Subject::Descriptor(self.description.clone());
+        let since = bounds::acquired_at(provenance);
+        self.origin = Origin::Opened(context.sites.charge_grouped(&subject, provenance.stack, grouping, since));
     }
 
     /// The program has closed the descriptor, with a call from `stack`.

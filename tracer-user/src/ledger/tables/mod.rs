@@ -87,7 +87,12 @@ impl Tables {
             }
             TableChange::Described { fd, description } => table.describe(fd, &description, context),
             TableChange::Attributed { fd, provenance } => table.attribute(fd, provenance, context),
-            TableChange::Used { fd, how, stack } => table.record_use(fd, how, stack, context),
+            TableChange::Used { fd, how, stack, since } => {
+                if !table.has_changed_after(fd, at) {
+                    context.at = since.map_or(at, |since| since.min(at));
+                    table.record_use(fd, how, stack, context);
+                }
+            }
             TableChange::Annotated { fd, stack } => table.annotate(fd, stack),
             TableChange::Copied { fd, description, .. } => {
                 let site = parents_origin.and_then(Origin::site);
@@ -103,7 +108,7 @@ impl Tables {
                 }
             }
             TableChange::WatchFound { fd, number } => {
-                if let Some(instance) = table.instance(fd) {
+                if let Some(instance) = table.instance_for_new_watch(fd, context) {
                     context.watches.add_older(instance, number, context.sites, at);
                 }
             }
@@ -113,7 +118,7 @@ impl Tables {
                 }
             }
             TableChange::WatchAttributed { fd, number, path, provenance } => {
-                if let Some(instance) = table.instance(fd) {
+                if let Some(instance) = table.instance_for_new_watch(fd, context) {
                     let added_at = bounds::acquired_at(provenance);
                     context.watches.withdraw(instance, number, context.sites, at);
                     context.watches.add(instance, number, path, provenance.stack, context.sites, added_at);

@@ -103,8 +103,9 @@ impl Entry {
         self.origin = Origin::Opened(match self.origin {
             Origin::Opened(earlier) => {
                 let charge = context.sites.transfer(earlier, &subject, index, Grouping::Caller, context.at);
-                // One call takes a connection and writes to it from two stacks, and has given nothing back in between.
-                if is_new_request || charge.site != earlier.site {
+                // One call dials, takes the connection and writes to it, and has given nothing back in between.
+                let was_in_use = connection.is_lent || connection.has_sent_request;
+                if (is_new_request && was_in_use) || charge.site != earlier.site {
                     context.sites.record_return(earlier, context.at);
                 }
                 connection.has_changed_hands |= charge.site != earlier.site;

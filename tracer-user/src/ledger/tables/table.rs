@@ -11,7 +11,7 @@ use super::pools;
 use super::watches::InstanceId;
 use crate::event::{Description, Fd, Kind, Pairs, Pid, Provenance, Stack, StackId, TableListing, Text, Time, Use};
 use crate::ledger::bounds;
-use crate::ledger::sites::{Sites, Subject};
+use crate::ledger::sites::{Grouping, Sites, Subject};
 use crate::ledger::time_series::TimeSeries;
 
 /// The ledger's copy of one of the kernel's descriptor tables.
@@ -79,6 +79,15 @@ impl Table {
     /// The inotify instance that `fd` refers to.
     pub(super) fn instance(&self, fd: Fd) -> Option<InstanceId> {
         self.entries.get(&fd)?.instance
+    }
+
+    /// Is like `instance`, but gives the hook's journal one too, for the directory watchers of macOS.
+    pub(super) fn instance_for_new_watch(&mut self, fd: Fd, context: &mut Context<'_>) -> Option<InstanceId> {
+        let entry = self.entries.get_mut(&fd)?;
+        if entry.instance.is_none() && entry.description.is_journal() {
+            entry.instance = Some(context.watches.create());
+        }
+        entry.instance
     }
 
     /// The table of a forked child. No entry in the copy counts against a site, since the original does already.
@@ -178,23 +187,16 @@ impl Table {
             return;
         }
         let Some(entry) = self.entries.get_mut(&fd) else { return };
-        if let Origin::Opened(earlier) = entry.origin {
-            context.sites.withdraw(earlier, context.at);
-        }
-        let subject = Subject::Descriptor(entry.description.clone());
-        let charge = context.sites.charge(&subject, provenance.stack, bounds::acquired_at(provenance));
-        entry.origin = Origin::Opened(charge);
+        let stack = context.sites.stack(provenance.stack).map(|stack| &**stack);
+        entry.move_to(provenance, pools::grouping_at_open(entry.description.kind, stack), context);
     }
 
     pub(super) fn record_use(&mut self, fd: Fd, how: Use, stack: Option<StackId>, context: &mut Context<'_>) {
-        if self.has_changed_after(fd, context.at) {
-            return;
-        }
         let Some(entry) = self.entries.get_mut(&fd) else { return };
         // Go's `net/http` names each borrower outright, and the sites of those keep the ids that they have always had.
         if how == Use::Borrow {
             entry.record_borrow(context.sites);
-            self.attribute(fd, Provenance { stack, since: context.at }, context);
+            entry.move_to(Provenance { stack, since: context.at }, Grouping::Blamed, context);
         } else {
             entry.record_use(how, stack, context);
         }

@@ -23,7 +23,7 @@ use anyhow::{Result, ensure};
 
 use super::system::{CreationTimes, Listing, Status, System, Watch};
 use super::{Filesystem, Identity, OpenDescriptor, Reading};
-use crate::event::{Description, Fact, Fd, Pid, Text};
+use crate::event::{Description, Fact, Fd, Pid, Terminals, Text};
 use proportional_memory::ProportionalMemory;
 use sockets::SocketTables;
 
@@ -84,8 +84,11 @@ impl System for Linux {
     }
 
     fn limits(&self) -> Vec<Fact> {
-        let limits = descriptors::inotify_limits();
-        limits.map(|(watches, instances)| Fact::WatchLimits { watches, instances }).into_iter().collect()
+        let inotify =
+            descriptors::inotify_limits().map(|(watches, instances)| Fact::WatchLimits { watches, instances });
+        let read = |name| fs::read_to_string(format!("/proc/sys/kernel/pty/{name}")).ok()?.trim().parse().ok();
+        let terminals = read("max").zip(read("nr")).map(|(limit, in_use)| Fact::Terminals(Terminals { limit, in_use }));
+        inotify.into_iter().chain(terminals).collect()
     }
 
     fn descriptors(&self, pid: Pid, earlier: &Listing) -> io::Result<Listing> {
@@ -123,10 +126,6 @@ impl System for Linux {
 
     fn share_descriptor(&self, one: Pid, other: Pid, fd: Fd) -> bool {
         process::share_descriptor(one, other, fd).unwrap_or(false)
-    }
-
-    fn terminal_limit(&self) -> Option<u64> {
-        fs::read_to_string("/proc/sys/kernel/pty/max").ok()?.trim().parse().ok()
     }
 
     fn open_descriptor(&self, pid: Pid, fd: Fd, _: &Description) -> io::Result<File> {

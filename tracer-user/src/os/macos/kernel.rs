@@ -1,5 +1,6 @@
 //! The calls into macOS's libproc and sysctl. They fetch bytes, and leave it to `records` to interpret them.
 
+use std::ffi::CStr;
 use std::io;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use libc::{c_int, c_void};
 
-use super::records::{Flavor, LIST_SIZE};
+use super::records::{Flavor, LIST_SIZE, USAGE};
 use super::{Kernel, MacOs};
 use crate::event::{Fd, Pid};
 use crate::os::System;
@@ -36,6 +37,14 @@ fn fetch(size: usize, call: impl Fn(*mut c_void, c_int) -> c_int) -> io::Result<
     Ok(bytes)
 }
 
+fn sysctl<Value: bytemuck::Pod>(name: &CStr) -> Option<Value> {
+    let mut value = Value::zeroed();
+    let mut size = size_of_val(&value);
+    // SAFETY: the call writes at most `size` bytes, and any bits are a `Value`.
+    let status = unsafe { libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &raw mut size, null_mut(), 0) };
+    (status == 0).then_some(value)
+}
+
 impl Kernel for Libproc {
     fn all_pids(&self) -> Vec<Pid> {
         const PROC_ALL_PIDS: u32 = 1;
@@ -52,6 +61,22 @@ impl Kernel for Libproc {
     fn descriptor(&self, pid: Pid, fd: Fd, flavor: Flavor) -> io::Result<Vec<u8>> {
         // SAFETY: `fetch` passes a buffer with its size.
         fetch(flavor.size, |to, size| unsafe { libc::proc_pidfdinfo(pid as c_int, fd, flavor.number, to, size) })
+    }
+
+    fn usage(&self, pid: Pid) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0u8; USAGE.size];
+        // SAFETY: the buffer has the size of the struct that this flavor writes.
+        let status = unsafe { libc::proc_pid_rusage(pid as c_int, USAGE.number, bytes.as_mut_ptr().cast()) };
+        if status == 0 { Ok(bytes) } else { Err(io::Error::last_os_error()) }
+    }
+
+    fn terminal_limit(&self) -> Option<u64> {
+        sysctl::<u32>(c"kern.tty.ptmx_max").map(u64::from)
+    }
+
+    fn devices(&self) -> Vec<String> {
+        let entries = std::fs::read_dir("/dev").into_iter().flatten().flatten();
+        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
     }
 
     fn arguments(&self, pid: Pid) -> io::Result<Vec<u8>> {
@@ -80,10 +105,6 @@ impl Kernel for Libproc {
     }
 
     fn sleep_time(&self) -> [u64; 2] {
-        let mut time = [0u64; 2];
-        let mut size = size_of_val(&time);
-        // SAFETY: the call writes at most `size` bytes.
-        unsafe { libc::sysctlbyname(c"kern.sleeptime".as_ptr(), (&raw mut time).cast(), &raw mut size, null_mut(), 0) };
-        time
+        sysctl(c"kern.sleeptime").unwrap_or_default()
     }
 }

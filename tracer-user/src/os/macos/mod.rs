@@ -9,6 +9,8 @@ pub mod harness;
 mod kernel;
 mod records;
 #[cfg(test)]
+mod samples;
+#[cfg(test)]
 mod tests;
 
 use std::fs::File;
@@ -24,7 +26,7 @@ pub use kernel::system;
 
 use super::system::{Listing, RunState, Status, System};
 use super::{Filesystem, Identity, OpenDescriptor, Reading, Region};
-use crate::event::{Description, Fact, Fd, Pid, Text};
+use crate::event::{Description, Fact, Fd, Pid, Terminals, Text};
 use records::{Flavor, Record};
 
 /// This is `OPEN_MAX`. `posix_spawn_file_actions_adddup2` refuses any descriptor from here up, whatever the rlimit.
@@ -40,6 +42,12 @@ trait Kernel: Send + Sync {
     fn process(&self, pid: Pid, flavor: Flavor, argument: u64) -> io::Result<Vec<u8>>;
     /// Calls `proc_pidfdinfo`.
     fn descriptor(&self, pid: Pid, fd: Fd, flavor: Flavor) -> io::Result<Vec<u8>>;
+    /// Calls `proc_pid_rusage` for a `rusage_info_v0`.
+    fn usage(&self, pid: Pid) -> io::Result<Vec<u8>>;
+    /// Reads the sysctl `kern.tty.ptmx_max`.
+    fn terminal_limit(&self) -> Option<u64>;
+    /// Lists the names in `/dev`.
+    fn devices(&self) -> Vec<String>;
     /// Reads the sysctl `KERN_PROCARGS2`.
     fn arguments(&self, pid: Pid) -> io::Result<Vec<u8>>;
     fn session(&self, pid: Pid) -> Option<Pid>;
@@ -104,8 +112,9 @@ impl<Calls: Kernel> System for MacOs<Calls> {
         Some(self.status(pid)?.name)
     }
 
+    /// macOS compresses the pages of an idle process, such as an orphan. The footprint still counts those.
     fn resident_bytes(&self, pid: Pid) -> Option<u64> {
-        records::resident_bytes(&self.record(pid, records::TASK_INFO)?)
+        records::footprint(&Record(self.kernel.usage(pid).ok()?))
     }
 
     fn processor_time(&self, pid: Pid) -> Option<Duration> {
@@ -129,13 +138,12 @@ impl<Calls: Kernel> System for MacOs<Calls> {
     }
 
     fn limits(&self) -> Vec<Fact> {
-        vec![Fact::SpawnCeiling(SPAWN_CEILING)]
-    }
-
-    fn terminal_limit(&self) -> Option<u64> {
-        /// This is the default of the sysctl `kern.tty.ptmx_max`, which cannot be raised beyond 999.
-        const DEFAULT_LIMIT: u64 = 511;
-        Some(DEFAULT_LIMIT)
+        let terminals = self.kernel.terminal_limit().map(|limit| {
+            // A device such as `ttys004` exists while its terminal is in use. Those with one digit are always there.
+            let is_in_use = |name: &&String| name.strip_prefix("ttys").is_some_and(|number| number.len() == 3);
+            Terminals { limit, in_use: self.kernel.devices().iter().filter(is_in_use).count() as u64 }
+        });
+        [Fact::SpawnCeiling(SPAWN_CEILING)].into_iter().chain(terminals.map(Fact::Terminals)).collect()
     }
 
     fn descriptors(&self, pid: Pid, _: &Listing) -> io::Result<Listing> {

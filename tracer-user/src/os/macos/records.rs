@@ -27,6 +27,8 @@ pub const TASK_INFO: Flavor = Flavor { number: 4, size: 96 };
 pub const SHORT_BSD_INFO: Flavor = Flavor { number: 13, size: 64 };
 /// This is the private `PROC_PIDREGIONPATHINFO2`. The public flavor would walk every page of the heap.
 pub const NEXT_FILE_REGION: Flavor = Flavor { number: 22, size: 1272 };
+/// This is `RUSAGE_INFO_V0`.
+pub const USAGE: Flavor = Flavor { number: 0, size: 96 };
 
 const MAXPATHLEN: usize = 1024;
 
@@ -110,9 +112,9 @@ pub fn identity(record: &Record) -> Option<Identity> {
     Some(Identity { uid: record.u32(36)?, gid: record.u32(40)? })
 }
 
-/// Decodes `proc_taskinfo`.
-pub fn resident_bytes(record: &Record) -> Option<u64> {
-    record.u64(8)
+/// Decodes `rusage_info_v0`.
+pub fn footprint(record: &Record) -> Option<u64> {
+    record.u64(72)
 }
 
 /// Decodes `proc_taskinfo` into the sum of the user and the system time.

@@ -1,27 +1,19 @@
-//! Tests the macOS [`System`] on composed answers of libproc, at the offsets that clang gives for xnu-11417's headers.
+//! Tests the macOS [`System`] on answers of libproc that a C compiler has laid out from Apple's headers.
 
 use std::collections::BTreeMap;
 
+use super::samples::{Sample, sample};
 use super::*;
 use crate::event::{Ending, Kind, TcpState};
 
 const PID: Pid = 500;
-const RUNNING: u8 = 2;
-const ZOMBIE: u8 = 5;
 
+#[derive(Default)]
 struct FakeKernel {
-    /// The key is the flavor and the argument. For a descriptor, it is the negated flavor and the fd.
-    answers: BTreeMap<(i32, u64), Vec<u8>>,
-    arguments: Vec<u8>,
-}
-
-/// Returns `size` zero bytes, with each field written at its offset.
-fn record(size: usize, fields: &[(usize, &[u8])]) -> Vec<u8> {
-    let mut bytes = vec![0; size];
-    for &(offset, value) in fields {
-        bytes[offset..][..value.len()].copy_from_slice(value);
-    }
-    bytes
+    /// The key is the flavor and the argument.
+    process: BTreeMap<(i32, u64), Vec<u8>>,
+    /// The key is the flavor and the descriptor. An answer without bytes stands for a revoked terminal.
+    descriptors: BTreeMap<(i32, Fd), Vec<u8>>,
 }
 
 impl Kernel for FakeKernel {
@@ -30,20 +22,39 @@ impl Kernel for FakeKernel {
     }
 
     fn process(&self, pid: Pid, flavor: Flavor, argument: u64) -> io::Result<Vec<u8>> {
-        let mut answers = self.answers.range((flavor.number, argument)..=(flavor.number, u64::MAX));
+        let mut answers = self.process.range((flavor.number, argument)..=(flavor.number, u64::MAX));
         let (_, answer) = answers.next().filter(|_| pid == PID).ok_or(io::Error::from_raw_os_error(libc::EPERM))?;
         assert!(flavor.size == records::LIST_SIZE || flavor.size == answer.len());
         Ok(answer.clone())
     }
 
     fn descriptor(&self, _: Pid, fd: Fd, flavor: Flavor) -> io::Result<Vec<u8>> {
-        let answer = self.answers.get(&(-flavor.number, fd as u64)).ok_or(io::Error::from_raw_os_error(libc::EBADF))?;
-        assert_eq!(flavor.size, answer.len());
-        Ok(answer.clone())
+        match self.descriptors.get(&(flavor.number, fd)) {
+            None => Err(io::Error::from_raw_os_error(libc::EBADF)),
+            Some(answer) if answer.is_empty() => Err(io::Error::from_raw_os_error(libc::ENOENT)),
+            Some(answer) => {
+                assert_eq!(flavor.size, answer.len());
+                Ok(answer.clone())
+            }
+        }
+    }
+
+    fn usage(&self, _: Pid) -> io::Result<Vec<u8>> {
+        let Sample { flavor, bytes, .. } = sample("usage");
+        assert_eq!((records::USAGE.number, records::USAGE.size), (flavor, bytes.len()));
+        Ok(bytes)
+    }
+
+    fn terminal_limit(&self) -> Option<u64> {
+        Some(511)
+    }
+
+    fn devices(&self) -> Vec<String> {
+        ["ptmx", "tty", "ttys0", "ttysf", "ttys000", "ttys017"].map(String::from).into()
     }
 
     fn arguments(&self, _: Pid) -> io::Result<Vec<u8>> {
-        Ok(self.arguments.clone())
+        Ok(b"\x02\0\0\0/bin/node\0\0\0node\0a b.js\0SECRET=1\0".to_vec())
     }
 
     fn session(&self, _: Pid) -> Option<Pid> {
@@ -59,108 +70,124 @@ impl Kernel for FakeKernel {
     }
 }
 
-/// Returns a system that has one process, in this `p_stat` state, and gives these further answers about it.
-fn mac(state: u8, answers: impl IntoIterator<Item = ((i32, u64), Vec<u8>)>) -> MacOs<FakeKernel> {
-    let fields: [(usize, &[u8]); 6] = [(4, &[state]), (8, &[9]), (16, &[1]), (48, b"node"), (100, &[5]), (120, &[100])];
-    let answers = [((3, 1), record(136, &fields))].into_iter().chain(answers).collect();
-    let arguments = b"\x02\0\0\0/bin/node\0\0\0node\0a b.js\0SECRET=1\0".to_vec();
-    MacOs { kernel: FakeKernel { answers, arguments }, is_intel: false }
+/// Returns a system with one process, of which libproc gives the named samples.
+fn mac(names: &[&str]) -> MacOs<FakeKernel> {
+    let answers = names.iter().map(|name| sample(name)).map(|sample| ((sample.flavor, 1), sample.bytes));
+    MacOs { kernel: FakeKernel { process: answers.collect(), ..FakeKernel::default() }, is_intel: false }
+}
+
+/// Returns a system whose process has the named samples as its descriptors, from 0 on.
+fn mac_with_descriptors(names: &[&str]) -> MacOs<FakeKernel> {
+    let mut system = mac(&["running", "task"]);
+    let Sample { flavor: list_flavor, bytes: first_entry, .. } = sample("list_entry");
+    let mut list = Vec::new();
+    for (fd, name) in (0..).zip(names) {
+        let Sample { flavor, kind, bytes } = sample(name);
+        list.extend([Fd::to_le_bytes(fd), kind.to_le_bytes()].as_flattened());
+        system.kernel.descriptors.insert((flavor, fd), bytes);
+    }
+    assert_eq!(records::descriptor_numbers(&first_entry), [(3, 7)], "a list has the layout that is composed here");
+    system.kernel.process.insert((list_flavor, 0), list);
+    system
 }
 
 #[test]
 fn a_process_is_described_without_its_environment() {
-    let system =
-        mac(RUNNING, [((4, 1), record(96, &[(8, &[0, 16])])), ((13, 1), record(64, &[(36, &[245, 1]), (40, &[20])]))]);
+    let system = mac(&["running", "short_info"]);
     let status = system.status(PID).unwrap();
-    assert_eq!((status.parent, status.group, status.session, status.start_time), (1, 5, 7, 100_000));
-    assert_eq!((system.command(PID), system.resident_bytes(PID)), (Some("node a b.js".into()), Some(4096)));
+    assert_eq!((status.parent, status.group, status.session, status.start_time), (1, 5, 7, 100_002));
+    assert_eq!(system.command(PID), Some("node a b.js".into()));
     assert_eq!(system.identity(PID), Identity { uid: 501, gid: 20 });
     assert_eq!(system.program(PID), Some("node".into()));
+    assert_eq!(mac(&["exiting"]).status(PID).unwrap().state, RunState::Exiting);
     assert!(system.allows_dtrace() && system.has_slept());
 }
 
 #[test]
+fn memory_is_the_footprint_and_not_the_resident_size() {
+    assert_eq!(mac(&["running"]).resident_bytes(PID), Some(6_000_000));
+}
+
+#[test]
+fn the_terminals_in_use_are_counted_against_the_machines_limit() {
+    let limits = mac(&[]).limits();
+    assert!(matches!(limits[..], [Fact::SpawnCeiling(10_240), Fact::Terminals(Terminals { limit: 511, in_use: 2 })]));
+}
+
+#[test]
 fn a_zombie_and_another_users_process_are_not_mistaken_for_a_missing_one() {
-    let zombie = mac(ZOMBIE, []);
+    let zombie = mac(&["zombie"]);
     assert_eq!(zombie.status(PID).unwrap().state, RunState::Zombie(Ending::Signal("SIGKILL".into())));
     assert!(zombie.resolve_target(PID).unwrap_err().to_string().contains("`-p 1`"));
     assert!(zombie.resolve_target(PID + 1).unwrap_err().to_string().contains("no process"));
 
-    let answers = [((13, 1), record(64, &[(4, &[1]), (12, &[2])]))].into();
-    let foreign = MacOs { kernel: FakeKernel { answers, arguments: Vec::new() }, is_intel: false };
+    let foreign = mac(&["short_info"]);
+    let status = foreign.status(PID).unwrap();
+    assert_eq!((status.parent, status.group, &*status.name, status.state), (1, 5, "sshd", RunState::Running));
     assert_eq!(foreign.resolve_target(PID).unwrap(), PID);
     assert_eq!(foreign.descriptors(PID, &Listing::new()).unwrap_err().kind(), io::ErrorKind::PermissionDenied);
 }
 
 #[test]
 fn each_kind_of_descriptor_is_described() {
-    let vnode = |mode: u16, links, path: &str| {
-        record(
-            1200,
-            &[(0, &[1]), (28, &mode.to_le_bytes()), (30, &[links]), (32, &[77]), (112, &[50]), (176, path.as_bytes())],
-        )
-    };
-    let tcp = |state, local: u16, peer: u16, address: &[(usize, &[u8])]| {
-        let [local, peer] = [local, peer].map(u16::to_be_bytes);
-        let state = [state];
-        record(792, &[&[(256, &[2][..]), (264, &peer), (268, &local), (344, &state)], address].concat())
-    };
-    // Each row is a type, a flavor and the answer. The last descriptor has been closed since the list was made.
-    let descriptors = [
-        (1, 2, vnode(0o100_644, 1, "/w/a.txt")),
-        (1, 2, vnode(0o100_644, 0, "/w/deleted")),
-        (1, 2, vnode(0o040_755, 1, "/w")),
-        (1, 2, vnode(0o020_666, 1, "/dev/ptmx")),
-        (6, 6, record(184, &[(160, &[9])])),
-        (5, 7, vec![]),
-        (2, 3, tcp(1, 8080, 0, &[])),
-        (2, 3, tcp(5, 8080, 50_000, &[(288, &[1]), (308, &[10, 0, 0, 2])])),
-        (2, 3, tcp(4, 50_001, 443, &[(288, &[2]), (311, &[1])])),
-        (2, 3, record(792, &[(256, &[3]), (537, b"/run/db.sock")])),
-        (3, 5, record(1192, &[(168, b"cache")])),
-        (1, 99, vec![]),
+    let expected = [
+        ("file", "file /w/a.txt"),
+        ("deleted_file", "file /w/deleted"),
+        ("directory", "directory /w"),
+        ("terminal", "terminal /dev/ptmx"),
+        ("pipe_end", "pipe pipe"),
+        ("queue", "kqueue kqueue"),
+        ("listener", "socket tcp on port 8080"),
+        ("accepted", "socket tcp from 10.0.0.2 on port 8080"),
+        ("dialled", "socket tcp to [::1]:443"),
+        ("datagrams", "socket udp on port 5353"),
+        ("local_client", "socket unix to /run/db.sock"),
+        ("local_server", "socket unix on /run/app.sock"),
+        ("shared_memory", "other shm:cache"),
+        ("semaphore", "other sem:lock"),
     ];
-    let list =
-        descriptors.iter().zip(0..).flat_map(|(&(kind, ..), fd)| record(8, &[(0, &[fd]), (4, &[kind])])).collect();
-    let answers = descriptors.into_iter().zip(0..).map(|((_, flavor, answer), fd)| ((-flavor, fd), answer));
-    let listing = mac(RUNNING, answers.chain([((1, 0), list)])).descriptors(PID, &Listing::new()).unwrap();
-
+    let listing = mac_with_descriptors(&expected.map(|(name, _)| name)).descriptors(PID, &Listing::new()).unwrap();
     let shown: Vec<_> = listing.values().map(|open| format!("{} {}", open.kind.name(), open.shared_target())).collect();
-    let expected = "file /w/a.txt, file /w/deleted, directory /w, terminal /dev/ptmx, pipe pipe, kqueue kqueue, \
-                    socket tcp on port 8080, socket tcp from 10.0.0.2 on port 8080, socket tcp to [::1]:443, \
-                    socket unix to /run/db.sock, other shm:cache";
-    assert_eq!(shown.join(", "), expected);
+    assert_eq!(shown, expected.map(|(_, shown)| shown));
     assert_eq!((listing[&0].inode, listing[&0].deleted_bytes, listing[&1].deleted_bytes), (Some(77), None, Some(50)));
+    assert_eq!((listing[&0].access, listing[&4].inode), (Some(crate::event::Access::Read), Some(8)));
     assert_eq!(listing[&7].socket.as_ref().unwrap().state, Some(TcpState::CloseWait));
 }
 
 #[test]
+fn a_revoked_terminal_is_listed_and_a_closed_descriptor_is_not() {
+    let mut system = mac_with_descriptors(&["terminal", "terminal"]);
+    system.kernel.descriptors.pop_last();
+    system.kernel.descriptors.values_mut().for_each(Vec::clear);
+    let listing = system.descriptors(PID, &Listing::new()).unwrap();
+    assert_eq!(listing.iter().map(|(&fd, open)| (fd, open.kind)).collect::<Vec<_>>(), [(0, Kind::Unknown)]);
+}
+
+#[test]
 fn offsets_queues_and_processor_time_are_read() {
-    let file = record(1200, &[(8, &[0, 2]), (28, &0o100_644u16.to_le_bytes()), (32, &[77]), (112, &[50])]);
-    // The send queue, at 232, is not what the program has left unread.
-    let socket = record(792, &[(160, &[9]), (208, &[0, 1]), (232, &[3]), (256, &[2]), (344, &[5])]);
-    let system = mac(RUNNING, [((-2, 3), file), ((-3, 4), socket), ((4, 1), record(96, &[(16, &[20]), (24, &[4])]))]);
+    let system = mac_with_descriptors(&["deleted_file", "accepted"]);
     let read = |fd, kind, inode| {
         let description = &Description { kind, inode: Some(inode), ..Description::default() };
         system.readings(&[OpenDescriptor { pid: PID, fd, description }])[0]
     };
-    assert_eq!(read(3, Kind::File, 77), Some(Reading::File { offset: 512, deleted_bytes: Some(50) }));
+    assert_eq!(read(0, Kind::File, 77), Some(Reading::File { offset: 512, deleted_bytes: Some(50) }));
     let state = Some(TcpState::CloseWait);
-    assert_eq!(read(4, Kind::Socket, 9), Some(Reading::Socket { state, unread_bytes: 256, traffic: None }));
-    assert_eq!([read(3, Kind::File, 78), read(4, Kind::Socket, 8), read(5, Kind::File, 77)], [None; 3]);
+    assert_eq!(read(1, Kind::Socket, 9), Some(Reading::Socket { state, unread_bytes: 256, traffic: None }));
+    assert_eq!([read(0, Kind::File, 78), read(1, Kind::Socket, 8), read(2, Kind::File, 77)], [None; 3]);
     assert_eq!(system.processor_time(PID), Some(Duration::from_micros(1)));
 }
 
 #[test]
 fn only_executable_files_and_the_shared_cache_are_regions() {
-    let region = |start: u8, protection| {
-        let fields: [(usize, &[u8]); 5] =
-            [(0, &[protection]), (80, &[0, start]), (88, &[0, 1]), (104, &[3]), (248, b"/a")];
-        ((22, u64::from(start) << 8), record(1272, &fields))
-    };
-    let regions = mac(RUNNING, [region(1, 5), region(2, 3), region(4, 5)]).executable_regions(PID).unwrap();
-    let starts: Vec<_> = regions.iter().map(|region| (region.addresses.start, region.file.is_some())).collect();
-    assert_eq!(starts, [(0x1_8000_0000, false), (0x100, true), (0x400, true)]);
+    let mut system = mac(&["running"]);
+    for (name, start) in [("code", 0x100), ("data", 0x200), ("more_code", 0x400)] {
+        let Sample { flavor, bytes, .. } = sample(name);
+        system.kernel.process.insert((flavor, start), bytes);
+    }
+    let regions = system.executable_regions(PID).unwrap();
+    let starts: Vec<_> = regions.iter().map(|region| (region.addresses.start, region.file.clone())).collect();
+    let file = Some(("/a".into(), 3));
+    assert_eq!(starts, [(0x1_8000_0000, None), (0x100, file.clone()), (0x400, file)]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::page::Page;
-use crate::event::{Ending, Pid, Resource};
+use crate::event::{Ending, Kind, Pid, Resource};
 use crate::output::numbers::{counted, number, seconds, span};
 use crate::output::phrases::{command, process_name};
 use crate::report::{Condition, Forecast, LimitOf, Process, ProcessState, Report, Service, StartAndEnd, total};
@@ -71,9 +71,10 @@ pub fn write(page: &mut Page<'_>, report: &Report) {
 /// Gives `0 -> 6,048 inotify watches, 18 -> 19 descriptors`. The worst site's resource leads, and watches and processes
 /// are left out unless a site of theirs is shown.
 fn changes(report: &Report, service: &Service) -> String {
+    let is_watcher = report.sites.iter().any(|site| site.holdings.kinds.contains_key(&Kind::DirectoryWatcher));
     let mut counts = vec![
         (Resource::Descriptor, "descriptor", service.descriptors),
-        (Resource::Watch, "inotify watch", service.watches),
+        (Resource::Watch, if is_watcher { "directory watcher" } else { "inotify watch" }, service.watches),
         (Resource::Process, "child process", service.child_processes),
     ];
     let rank = |resource| report.sites.iter().position(|site| site.needs_attention() && site.resource == resource);
@@ -109,6 +110,7 @@ fn distance_to_limit(forecast: &Forecast, whose: &str) -> String {
         LimitOf::Descriptors | LimitOf::SpawnCeiling => "descriptor",
         LimitOf::InotifyWatches => "inotify watch",
         LimitOf::InotifyInstances => "inotify instance",
+        LimitOf::Terminals => "terminal",
     };
     let time = forecast.seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let distance = match (forecast.bursts_left, time) {
@@ -119,6 +121,11 @@ fn distance_to_limit(forecast: &Forecast, whose: &str) -> String {
         (_, Some(time)) => format!("is about {} away at this rate", span(time)),
         _ => format!("is {} away", number(forecast.limit.saturating_sub(forecast.used))),
     };
-    let meaning = if forecast.limit_of == LimitOf::SpawnCeiling { ", beyond which spawn fails," } else { "" };
-    format!("The limit of {}{whose}{meaning} {distance}.", counted(forecast.limit, noun))
+    let limit = counted(forecast.limit, noun);
+    match forecast.limit_of {
+        _ if forecast.assumed => format!("The limit{whose} is not known. It is probably {limit}, which {distance}."),
+        LimitOf::SpawnCeiling => format!("The limit of {limit}{whose}, beyond which spawn fails, {distance}."),
+        LimitOf::Terminals => format!("The whole machine's limit of {limit} {distance}."),
+        _ => format!("The limit of {limit}{whose} {distance}."),
+    }
 }

@@ -69,6 +69,9 @@ pub fn write_remarks(page: &mut Page<'_>, report: &Report, site: &Site) {
             number(child.open)
         ));
     }
+    if site.open_before_trace > 0 {
+        page.line(&format!("  That includes {} from before the trace.", number(site.open_before_trace)));
+    }
     if site.closed_by_collector > 0 {
         let count = number(site.closed_by_collector);
         page.line(&format!("  {count} closed only by the garbage collector, after the program had forgotten them."));

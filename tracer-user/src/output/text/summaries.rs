@@ -35,12 +35,13 @@ pub fn write_no_alarm(page: &mut Page<'_>, report: &Report) {
 /// Gives a clause such as `12 descriptors opened and 12 closed`, or None if the resource has no site.
 fn activity(report: &Report, resource: Resource) -> Option<String> {
     let sites = report.sites.iter().filter(|site| site.resource == resource);
+    let older = total(sites.clone().map(|site| site.open_before_trace));
     let counts = sites.map(|site| site.counts).reduce(Counts::plus)?;
     let noun = phrases::noun(resource);
     let Verbs { acquired, released } = phrases::verbs(resource);
     Some(match counts.opened.zip(counts.closed) {
         Some((opened, closed)) => format!("{} {acquired} and {} {released}", counted(opened, noun), number(closed)),
-        None => format!("{} left", counted(counts.open, &format!("new {noun}"))),
+        None => format!("{} left", counted(counts.open.saturating_sub(older), &format!("new {noun}"))),
     })
 }
 

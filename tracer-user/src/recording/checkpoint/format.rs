@@ -12,8 +12,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{
-    Description, Ending, Fd, Frame, Gap, Kind, OlderDetails, Pid, Relation, Resource, Stack, StackId, TableId, Text,
-    Time,
+    Description, Ending, Fd, Frame, Gap, Kind, OlderDetails, Pid, Relation, Resource, Stack, StackId, TableId,
+    Terminals, Text, Time,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +36,8 @@ pub struct Checkpoint {
     pub watch_limit: Option<u64>,
     pub inotify_instance_limit: Option<u64>,
     pub spawn_ceiling: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminals: Option<Terminals>,
     pub gaps: Gaps,
     pub sites: Sites,
     pub processes: Processes,

@@ -25,6 +25,7 @@ impl Redact for Checkpoint {
             watch_limit: _,
             inotify_instance_limit: _,
             spawn_ceiling: _,
+            terminals: _,
             gaps,
             sites,
             processes,

@@ -30,6 +30,7 @@ pub fn ledger(checkpoint: saved::Checkpoint) -> Ledger {
         watch_limit: checkpoint.watch_limit,
         inotify_instance_limit: checkpoint.inotify_instance_limit,
         spawn_ceiling: checkpoint.spawn_ceiling,
+        terminals: checkpoint.terminals,
         gaps: gaps(checkpoint.gaps),
         sites: sites(checkpoint.sites),
         processes: processes(checkpoint.processes),

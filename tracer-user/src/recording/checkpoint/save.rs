@@ -24,6 +24,7 @@ pub fn checkpoint(ledger: &Ledger) -> Checkpoint {
         watch_limit: ledger.watch_limit,
         inotify_instance_limit: ledger.inotify_instance_limit,
         spawn_ceiling: ledger.spawn_ceiling,
+        terminals: ledger.terminals,
         gaps: gaps(&ledger.gaps),
         sites: Sites {
             sites: ledger.sites.all().iter().map(site).collect(),

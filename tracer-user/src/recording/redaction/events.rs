@@ -2,8 +2,8 @@
 
 use super::{Redact, Redaction};
 use crate::event::{
-    Attempt, Description, Ending, Fact, Failure, FoundProcess, Frame, LostParent, OlderDetails, Package, Parentage,
-    ProcessChange, Socket, Stack, TableChange, TableListing,
+    Attempt, Description, Ending, Fact, Failure, FirstClose, FoundProcess, Frame, LostParent, OlderDetails, Package,
+    Parentage, ProcessChange, Socket, Stack, TableChange, TableListing,
 };
 
 impl Redact for Fact {
@@ -27,6 +27,8 @@ impl Redact for Fact {
             | Self::Mark { is_set: _ }
             | Self::WatchLimits { watches: _, instances: _ }
             | Self::SpawnCeiling(_)
+            | Self::Terminals(_)
+            | Self::Collected { stack: _, count: _ }
             | Self::Activity(_)
             | Self::Released { resource: _, stack: _, lifetime: _, count: _ } => {}
         }
@@ -41,6 +43,9 @@ impl Redact for Failure {
         match attempt {
             Attempt::Acquire { resource: _, path } => path.redact(redaction),
             Attempt::Close { table: _, fd: _ } => {}
+            Attempt::CloseAgain(FirstClose { stack: _, open_stack: _, path, number_was_reused: _ }) => {
+                path.redact(redaction);
+            }
         }
     }
 }
@@ -106,7 +111,7 @@ impl Redact for TableChange {
             Self::OlderDescribed(details) => details.redact(redaction),
             Self::Listed(listing) => listing.redact(redaction),
             Self::Attributed { fd: _, provenance: _ }
-            | Self::Used { fd: _, how: _, stack: _ }
+            | Self::Used { fd: _, how: _, stack: _, since: _ }
             | Self::Annotated { fd: _, stack: _ }
             | Self::Closed { first: _, last: _, stack: _ }
             | Self::Inherited { from: _ }

@@ -48,9 +48,6 @@ fn noted_stack(context: &mut Context, record: &Record, at: Time) -> Option<Stack
         Happening::Opened { fds, path, .. } => {
             hook.stack_of_open(pid, *fds.first()?, path_text(path).as_deref(), at, events)
         }
-        Happening::Failed { errno, path, .. } => {
-            hook.stack_of_failure(pid, &errno_name(*errno), path_text(path).as_deref(), events)
-        }
         &Happening::Signalled { target, .. } => hook.stack_of_signal(pid, target, at, events),
         _ => None,
     }
@@ -123,9 +120,14 @@ impl Translator {
             Happening::Failed { call, errno, closed, path } => {
                 let call = calls::plain_name(call);
                 let errno = errno_name(*errno);
-                let attempt = match *closed {
-                    Some(fd) => Attempt::Close { table, fd },
-                    None => Attempt::Acquire { resource: calls::resource(&call, &errno), path: path_text(path) },
+                let path = path_text(path);
+                let noted = context.hook.take_failure(pid, &errno, path.as_deref(), &mut context.events);
+                let stack = noted.as_ref().map_or(stack, |noted| noted.stack);
+                let attempt = match (noted.map(|noted| noted.attempt), *closed) {
+                    // The hook knows the script that made the first close, where DTrace has only a thread of the pool.
+                    (Some(again @ Attempt::CloseAgain(_)), _) => again,
+                    (_, Some(fd)) => Attempt::Close { table, fd },
+                    (_, None) => Attempt::Acquire { resource: calls::resource(&call, &errno), path },
                 };
                 context.events.push(at, Fact::Failed(Box::new(Failure { pid, call, errno, stack, attempt, count: 1 })));
             }

@@ -155,6 +155,12 @@ impl ProcessTree {
                 found.new_children.push(NewChild { pid, status, command });
             }
         }
+        // A parent that has gone during this scan has left an orphan, whose new parent only the next scan can show.
+        for (pid, status) in &new {
+            if status.parent != 0 && self.system.status(status.parent).is_none_or(|it| it.state != RunState::Running) {
+                self.known_pids.remove(pid);
+            }
+        }
         let candidates =
             new.iter().filter_map(|(pid, status)| self.orphan_finder.candidate(&*self.system, *pid, status));
         found.orphan_candidates.extend(candidates);

@@ -35,7 +35,9 @@ impl Splice {
         self.shift_time(&mut event.at);
         self.latest = self.latest.max(event.at);
         match &mut event.fact {
-            Fact::Stack(stack, _) | Fact::Released { stack, .. } => self.shift_stack(Some(stack)),
+            Fact::Stack(stack, _) | Fact::Released { stack, .. } | Fact::Collected { stack, .. } => {
+                self.shift_stack(Some(stack))
+            }
             Fact::StacksRetired(stacks) => stacks.iter_mut().for_each(|stack| self.shift_stack(Some(stack))),
             Fact::Table(table, change) => {
                 self.shift_table(Some(table));
@@ -44,8 +46,13 @@ impl Splice {
             Fact::Process(_, change) => self.shift_process_change(change),
             Fact::Failed(failure) => {
                 self.shift_stack(failure.stack.as_mut());
-                if let Attempt::Close { table, .. } = &mut failure.attempt {
-                    self.shift_table(Some(table));
+                match &mut failure.attempt {
+                    Attempt::Acquire { .. } => {}
+                    Attempt::Close { table, .. } => self.shift_table(Some(table)),
+                    Attempt::CloseAgain(first) => {
+                        self.shift_stack(first.stack.as_mut());
+                        self.shift_stack(first.open_stack.as_mut());
+                    }
                 }
             }
             Fact::Paired(pairs) => {
@@ -62,7 +69,11 @@ impl Splice {
                 }
             }
             Fact::Began { .. } | Fact::Tick | Fact::Compact | Fact::Mark { .. } | Fact::Gap(_) => {}
-            Fact::WatchLimits { .. } | Fact::SpawnCeiling(_) | Fact::Tracer { .. } | Fact::Runtime(_) => {}
+            Fact::WatchLimits { .. }
+            | Fact::SpawnCeiling(_)
+            | Fact::Terminals(_)
+            | Fact::Tracer { .. }
+            | Fact::Runtime(_) => {}
         }
         event
     }
@@ -70,12 +81,14 @@ impl Splice {
     fn shift_table_change(&self, change: &mut TableChange) {
         use TableChange::*;
         match change {
-            Opened { stack, .. }
-            | Used { stack, .. }
-            | Closed { stack, .. }
-            | WatchAdded { stack, .. }
-            | WatchRemoved { stack, .. } => {
+            Opened { stack, .. } | Closed { stack, .. } | WatchAdded { stack, .. } | WatchRemoved { stack, .. } => {
                 self.shift_stack(stack.as_mut());
+            }
+            Used { stack, since, .. } => {
+                self.shift_stack(stack.as_mut());
+                if let Some(since) = since {
+                    self.shift_time(since);
+                }
             }
             Annotated { stack, .. } => self.shift_stack(Some(stack)),
             Attributed { provenance, .. } | WatchAttributed { provenance, .. } => self.shift_provenance(provenance),

@@ -47,6 +47,10 @@ impl SignalRouter {
         let named =
             self.processes.iter().find(|(_, address)| address.namespace_pid == named).map_or(named, |(&pid, _)| pid);
         let to_group = signal.kill_pid <= 0;
+        // A wrapper such as npx handles a signal and then sends it to itself, which must not hide the first sender.
+        if named == signal.sender && !to_group {
+            return;
+        }
         if to_group {
             self.refresh_groups(system, named);
         }

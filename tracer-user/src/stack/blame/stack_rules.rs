@@ -110,19 +110,6 @@ impl<'a> StackRules<'a> {
     }
 }
 
-/// Whether the frames between the system call and the application include a pool of connections.
-pub fn passes_through_pool(stack: &Stack, facts: Option<&dyn BlameFacts>) -> bool {
-    let markers = facts.map_or(&[][..], BlameFacts::pool_markers);
-    stack.frames.iter().take_while(|frame| !frame.is_application()).any(|frame| {
-        let [file, function] = [&frame.file, &frame.function].map(|name| name.as_deref().unwrap_or_default());
-        let package = frame.package.as_ref().map_or("", |package| &package.name);
-        // The directories above a library say nothing about it, and the user may well have one called "carpool".
-        let file_name = file.rsplit('/').next().unwrap_or_default();
-        [file_name, function, package].iter().any(|name| name.to_ascii_lowercase().contains("pool"))
-            || markers.iter().any(|marker| file.contains(marker) || function.contains(marker))
-    })
-}
-
 /// Removes the code that the runtime's housekeeping happened to interrupt, so that it is not blamed.
 pub fn blame_runtime_alone(stack: &mut Stack) {
     stack.frames.retain(|frame| frame.runtime && !frame.is_script());

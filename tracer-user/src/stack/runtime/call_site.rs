@@ -19,6 +19,9 @@ pub struct CallSite {
     pub start: (u32, u32),
     /// The place that the source map of a loader gives, if the loader compiles in memory.
     pub original: Option<Original>,
+    /// The frame is from an earlier stack, which the hook only infers to have led to the call.
+    #[serde(default)]
+    pub is_inferred: bool,
 }
 
 #[derive(Debug, Deserialize)]

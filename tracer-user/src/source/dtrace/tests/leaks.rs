@@ -131,6 +131,11 @@ fn a_traversal_in_node_gets_its_lines_from_the_hook() {
     }
     // No system call fails here, so only the hook knows.
     notes.push(json!({"type": "failure", "id": 99, "stack": 3, "call": "spawn", "errno": "EBADF", "count": 2}));
+    // DTrace sees this call too, but only the hook knows the script that made the first close.
+    transcript.call_from("failed", TARGET, GENERATED_CODE, "close 9 40 \"\\0\"");
+    let closed_before = json!({"closer": 1, "opener": 1, "path": "/w/twice", "was_number_reused": false});
+    notes.push(json!({"type": "failure", "id": 100, "stack": 2, "call": "close", "errno": "EBADF", "count": 1,
+                      "closed_before": closed_before}));
     std::fs::write(journal, notes.iter().map(|note| format!("{note}\n")).collect::<String>()).unwrap();
 
     let report = transcript.report(GOES_ON);
@@ -140,4 +145,5 @@ fn a_traversal_in_node_gets_its_lines_from_the_hook() {
         &report,
         &["LEAK  6 files", "1 | leak();", "FAILED  spawn, 2 times: a descriptor's number is too high", "3 | spawn();"],
     );
+    assert_shows(&report, &["FAILED  close, 1 time: closed twice", "scan.js:1\n  last for /w/twice"]);
 }

@@ -34,7 +34,7 @@ pub fn closed(range: &wire::Range, stack: Option<StackId>) -> TableChange {
 /// `stack` has taken a connection from a pool, so the descriptor is charged to it from now on.
 pub fn borrowed(record: &Record<'_>, stack: StackId) -> Result<TableChange, Unusable> {
     let wire::Request { id: fd, .. } = record.body()?;
-    Ok(TableChange::Used { fd: fd as Fd, how: Use::Borrow, stack: Some(stack) })
+    Ok(TableChange::Used { fd: fd as Fd, how: Use::Borrow, stack: Some(stack), since: None })
 }
 
 pub fn used(record: &Record<'_>, stack: Option<StackId>) -> Result<TableChange, Unusable> {
@@ -44,7 +44,7 @@ pub fn used(record: &Record<'_>, stack: Option<StackId>) -> Result<TableChange, 
         UseKind::MoreData => Use::MoreData,
         UseKind::Checkout | UseKind::Handover => Use::Checkout,
     };
-    Ok(TableChange::Used { fd: used.fd, how, stack })
+    Ok(TableChange::Used { fd: used.fd, how, stack, since: None })
 }
 
 pub fn use_kind(used: &wire::Use) -> Result<UseKind, Unusable> {

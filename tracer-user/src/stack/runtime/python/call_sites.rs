@@ -1,11 +1,11 @@
 //! Resolves the frames that the hook in a Python process reports, to the same frames as the probes would give.
 
-use super::blank_frame;
 use super::distributions::Distributions;
 use super::paths::role_of;
+use super::{Python, blank_frame};
 use crate::event::{Frame, Stack, Text};
 use crate::stack::application::Application;
-use crate::stack::blame::Role;
+use crate::stack::blame::{Role, passes_through_pool};
 use crate::stack::excerpt::Excerpts;
 use crate::stack::runtime::call_site::{CallSite, CallSiteResolver};
 
@@ -37,6 +37,7 @@ impl CallSiteResolver for PythonCallSites {
             };
             stack.push(frame, |frame| self.excerpts.read(frame, filesystem, *identity, *started));
         }
+        stack.through_pool = passes_through_pool(&stack, Some(&Python));
         stack
     }
 }

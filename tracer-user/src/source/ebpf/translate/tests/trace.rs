@@ -107,6 +107,7 @@ fn item_line(item: &Item) -> String {
                 Attempt::Acquire { resource, path: None } => format!("{resource:?}"),
                 Attempt::Acquire { resource, path: Some(path) } => format!("{resource:?} {path}"),
                 Attempt::Close { table, fd } => format!("{fd} in t{}", table.0),
+                Attempt::CloseAgain(_) => unreachable!("only the hook sees both closes"),
             };
             format!("{} failed {} with {}: {attempt}", failure.pid, failure.call, failure.errno)
         }

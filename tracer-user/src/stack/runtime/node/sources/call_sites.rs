@@ -11,9 +11,11 @@ use super::resolver::ScriptResolver;
 use super::source_map::{MAP_COMMENT, MAP_COMMENT_LINES};
 use crate::event::{Excerpt, Frame, Gap, Stack, Text};
 use crate::stack::application::Application;
+use crate::stack::blame::passes_through_pool;
 use crate::stack::cache::Cache;
 use crate::stack::excerpt::{MAX_EXCERPT_CHARS, shorten};
 use crate::stack::runtime::call_site::{CallSite, CallSiteResolver, Original};
+use crate::stack::runtime::node::Node;
 use crate::stack::runtime::node::names::{Accuracy, blank_frame, is_node_script, script_path};
 use crate::stack::runtime::script_file::ScriptFile;
 
@@ -44,6 +46,7 @@ impl CallSiteResolver for NodeCallSites {
             let (frame, excerpt) = self.files.resolve(call_site, &mut self.scripts, &self.application);
             stack.push(frame, |_| excerpt);
         }
+        stack.through_pool = passes_through_pool(&stack, Some(&Node));
         stack
     }
 
@@ -82,7 +85,7 @@ impl DiskScripts {
             line: Some(call_site.line).filter(|&line| line > 0),
             column: Some(call_site.column).filter(|&column| column > 0),
             runtime: is_node_script(&path),
-            ..blank_frame(Accuracy::Exact)
+            ..blank_frame(Accuracy::exact_if(!call_site.is_inferred))
         };
         let script = self.get(&path, application);
         if let Some((script, excerpt)) = script.and_then(|script| Some((script, script.excerpt(call_site)?))) {
@@ -167,8 +170,16 @@ mod tests {
     use super::*;
 
     fn excerpt(source: &str, line: u32, column: u32, position: u32) -> Option<Text> {
-        let call_site =
-            CallSite { function: None, file: "/a.js".into(), line, column, position, start: (1, 1), original: None };
+        let call_site = CallSite {
+            function: None,
+            file: "/a.js".into(),
+            line,
+            column,
+            position,
+            start: (1, 1),
+            original: None,
+            is_inferred: false,
+        };
         DiskScript::new(&"/a.js".into(), source.as_bytes(), false).excerpt(&call_site)
     }
 

@@ -1,0 +1,78 @@
+// Wraps the functions and constructors that native addons export, to see which descriptors their calls leave open.
+'use strict';
+
+const { basename } = require('node:path');
+const { isPromise } = require('node:util').types;
+const { captureCaller } = require('./callers.cjs');
+const { lowestFreeNumbers, noteTaken } = require('./free-numbers.cjs');
+const { wrapIfNodePty } = require('./terminals.cjs');
+const { beforeCallback, beforeSettling, ignoringErrors, outOfErrors, wrap } = require('./wrap.cjs');
+
+/**
+ * Watching a call takes some thirty system calls, and most functions never open anything. So a function is watched
+ * for this many calls after it last opened something, and from then on only once in this many.
+ */
+const WATCHED_CALLS = 64;
+const SAMPLING_INTERVAL = 1024;
+const MAX_PATH_LENGTH = 1024;
+/** Whatever else an addon opens, such as an event loop, is not told apart from what other threads do meanwhile. */
+const KINDS = 'file directory device socket pipe';
+
+/**
+ * The file names at the end of those arguments that could be paths.
+ * @param {unknown[]} args
+ */
+function fileNamesIn(args) {
+  const paths = args.filter((value) => typeof value === 'string' && value.length <= MAX_PATH_LENGTH);
+  return paths.map((path) => basename(String(path))).filter((name) => name !== '');
+}
+
+/**
+ * Makes the function through which all the calls of one export go.
+ * @returns {(args: unknown[], call: () => unknown) => unknown}
+ */
+function callWatcher() {
+  let quietCalls = 0;
+  return (args, call) => {
+    if (++quietCalls > WATCHED_CALLS && quietCalls % SAMPLING_INTERVAL !== 0) return call();
+    const origin = captureCaller();
+    const freeBefore = lowestFreeNumbers();
+    /** @param {string[]} [names] */
+    const note = (names) => {
+      if (ignoringErrors(() => noteTaken(origin, freeBefore, { only: KINDS, names, is_addons: true }))) quietCalls = 0;
+    };
+    // By the time that work on the thread pool is done, other code has opened files too. So only those count that
+    // the call has named.
+    const names = fileNamesIn(args);
+    if (names.length > 0) beforeCallback(args, () => note(names));
+    try {
+      const result = call();
+      return names.length > 0 && isPromise(result) ? beforeSettling(result, () => note(names)) : result;
+    } finally {
+      note();
+    }
+  };
+}
+
+/** @param {Record<string, unknown>} addon */
+function wrapExports(addon) {
+  for (const [name, { value, writable }] of Object.entries(Object.getOwnPropertyDescriptors(addon))) {
+    if (typeof value !== 'function' || !writable) continue;
+    const watch = callWatcher();
+    addon[name] = new Proxy(value, {
+      apply: outOfErrors((original, self, args) => watch(args, () => Reflect.apply(original, self, args))),
+      // Native code may compare `new.target` with its own constructor.
+      construct: outOfErrors((original, args, derived) =>
+        watch(args, () => Reflect.construct(original, args, derived === addon[name] ? original : derived)),
+      ),
+    });
+  }
+}
+
+module.exports = function install() {
+  wrap(process, 'dlopen', (original, self, args) => {
+    const result = Reflect.apply(original, self, args);
+    ignoringErrors(() => wrapIfNodePty(args[0].exports) || wrapExports(args[0].exports));
+    return result;
+  });
+};

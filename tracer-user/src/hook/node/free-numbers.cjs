@@ -1,0 +1,41 @@
+// Finds the descriptors that native code has opened. The system always gives out the lowest free number, so they are
+// among the numbers that were the lowest free ones before the call.
+'use strict';
+
+const { closeSync, openSync } = require('node:fs');
+const descriptors = require('./descriptors.cjs');
+const { ignoringErrors } = require('./wrap.cjs');
+
+/** How many free numbers are watched during one call. */
+const WATCHED_NUMBERS = 8;
+
+/** Finds the numbers that the next descriptors will get, by opening some and closing them again. */
+function lowestFreeNumbers() {
+  /** @type {number[]} */
+  const numbers = [];
+  ignoringErrors(() => {
+    while (numbers.length < WATCHED_NUMBERS) numbers.push(openSync('/dev/null', 'r'));
+  });
+  for (const fd of numbers) {
+    closeSync(fd);
+    // A note that a free number still has is on something that native code has closed.
+    descriptors.closed(fd);
+  }
+  return numbers;
+}
+
+/**
+ * Notes those of the numbers that have been taken since, and have no note. Returns whether there were any.
+ * @param {import('./stacks.cjs').Origin | undefined} origin
+ * @param {number[]} freeBefore
+ * @param {{only: string, names?: string[], is_addons?: boolean}} details Another thread may have opened something
+ *   meanwhile, so these say what the call itself can have opened.
+ */
+function noteTaken(origin, freeBefore, details) {
+  const stillFree = lowestFreeNumbers();
+  // If lower numbers have been freed too, some of these are still free, and `isNoted` throws for them.
+  const note = (/** @type {number} */ fd) => !descriptors.isNoted(fd) && descriptors.opened(origin, fd, details);
+  return freeBefore.filter((fd) => !stillFree.includes(fd) && ignoringErrors(() => note(fd))).length > 0;
+}
+
+module.exports = { lowestFreeNumbers, noteTaken };

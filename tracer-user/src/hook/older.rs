@@ -1,0 +1,34 @@
+//! Decides which of the things that a process has held since before the trace count for their sites.
+//!
+//! The hook knows their stacks, so it can name a leak that has already happened. But a program also opens its logs,
+//! listeners and watchers as it starts, and those would only swell the counts of what the trace has seen.
+
+use std::time::Duration;
+
+use crate::event::Time;
+
+/// This many from one stack are worth a site even if they came at once, as they do in a traversal.
+const MIN_AT_ONCE: usize = 20;
+/// Fewer count if the stack has acquired them on this many separate occasions.
+const MIN_OCCASIONS: usize = 3;
+/// What is acquired with shorter pauses than this belongs to one occasion.
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+
+/// `times` says when one stack acquired each of the things that it still holds.
+pub fn count_for_site(mut times: Vec<Time>) -> bool {
+    times.sort_unstable();
+    let occasions = times.chunk_by(|&earlier, &later| later - earlier < MIN_PAUSE).count();
+    times.len() >= MIN_AT_ONCE || occasions >= MIN_OCCASIONS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_up_does_not_count_but_a_pile_or_a_repetition_does() {
+        let counts =
+            |count: u64, pause: u64| count_for_site((0..count).map(|n| Time::from_millis(n * pause)).collect());
+        assert_eq!([counts(19, 1), counts(2, 5000), counts(20, 1), counts(3, 100)], [false, false, true, true]);
+    }
+}

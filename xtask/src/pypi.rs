@@ -1,0 +1,32 @@
+//! Fetches the programs whose makers publish them on PyPI.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::test::languages::DEBIAN_PYTHON;
+use crate::{shell, tools};
+
+/// The tests of orphans run `uvx` as a wrapper.
+pub fn uvx() -> Result<PathBuf> {
+    program("uv", "0.9.5", "bin/uvx")
+}
+
+/// Zig has Apple's headers, and compiles and links for other systems.
+pub fn zig() -> Result<PathBuf> {
+    program("ziglang", "0.17.1", "ziglang/zig")
+}
+
+/// Installs a package into the cache, and returns the full path of the file at `path` in it.
+fn program(package: &str, version: &str, path: &str) -> Result<PathBuf> {
+    let directory = tools::cache()?.join(format!("{package}-{version}"));
+    let program = directory.join(path);
+    if !program.exists() {
+        tools::install_packages(&["python3-pip"])?;
+        let python = if cfg!(target_os = "linux") { DEBIAN_PYTHON } else { "python3" };
+        let install = ["-m", "pip", "install", "--quiet", "--only-binary=:all:", &format!("{package}=={version}")];
+        shell::run(Command::new(python).args(install).arg("--target").arg(directory))?;
+    }
+    Ok(program)
+}
