@@ -107,6 +107,7 @@ fn growth(share: &Share<'_>, open_times: &[Time], verdict: Verdict) -> Option<Gr
 fn summarize(ledger: &Ledger, members: &[&Member]) -> Holdings {
     let mut holdings = holdings::summarize(members.iter().map(|member| &member.subject));
     if ledger.is_of_macos()
+        && ledger.watch_limit.is_none()
         && let Some(count) = holdings.kinds.remove(&Kind::Watch)
     {
         holdings.kinds.insert(Kind::DirectoryWatcher, count);

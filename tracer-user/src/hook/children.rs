@@ -154,7 +154,8 @@ impl HookReader {
                 let to_group = signal.pid < 0;
                 (signal.name.as_str().into(), to_group, Some(notes.resolver.stack_id(&signal.stack, events)))
             });
-            let provenance = Provenance { since: started, ..notes.resolver.provenance(note, events) };
+            // The system rounds a start down, and the orphan cannot be older than the parent that it has lost.
+            let provenance = Provenance { since: started.max(note.at), ..notes.resolver.provenance(note, events) };
             let lost_parent = Some(LostParent { command: command.as_str().into(), signal });
             Some((Parentage { spawner, provenance, lost_parent }, evidence))
         })

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use super::orphans::recent_signal;
 use super::processes::{Orphaning, Process, ReceivedSignal, Spawn, State};
 use super::sites::{Charge, Departed, Member, SiteIndex};
 use super::{Ledger, bounds};
@@ -115,6 +116,7 @@ impl Ledger {
     /// Moves a process to the site of its spawn call, which has become known only now.
     fn attributed(&mut self, pid: Pid, Parentage { spawner, provenance, lost_parent }: Parentage, at: Time) {
         let spawner_command = self.processes.get(spawner).map(|spawner| spawner.command.clone()).unwrap_or_default();
+        let was_spawner_signalled = self.processes.get(spawner).and_then(|it| recent_signal(it, at)).is_some();
         let Some(process) = self.processes.get_mut(pid) else { return };
         if let Some(earlier) = process.spawn.take() {
             self.sites.withdraw(earlier.charge, at);
@@ -128,7 +130,7 @@ impl Ledger {
                 stack,
                 receiver: command.clone(),
             });
-            process.orphaning = Some(Orphaning { lost_ancestors: vec![command], signal, ..Orphaning::default() });
+            process.orphaning = Some(Orphaning { lost_ancestors: vec![command], signal, was_spawner_signalled, older_parent: None });
         }
         let charge = self.sites.charge(&process.subject(), provenance.stack, spawned_at);
         let charge = Charge { is_adopted: process.orphaning.is_some(), ..charge };

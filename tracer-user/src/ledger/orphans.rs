@@ -162,7 +162,7 @@ fn is_orphan_of_older_wrapper(process: &Process, wrapper: &Process, at: Time) ->
 }
 
 /// The signal that `process` may still be reacting to.
-fn recent_signal(process: &Process, at: Time) -> Option<&ReceivedSignal> {
+pub(super) fn recent_signal(process: &Process, at: Time) -> Option<&ReceivedSignal> {
     process.last_signal.as_ref().filter(|signal| at.saturating_sub(signal.at) < MAX_SIGNAL_TO_EXIT)
 }
 
