@@ -1,6 +1,7 @@
 // Remembers who last closed each descriptor number, so that a second close can be reported together with the first.
 'use strict';
 
+const { fstatSync } = require('node:fs');
 const { setTimeout } = require('node:timers');
 const descriptors = require('./descriptors.cjs');
 const journal = require('./journal.cjs');
@@ -103,7 +104,10 @@ function install() {
   process.on('uncaughtExceptionMonitor', (/** @type {NodeJS.ErrnoException} */ error) => {
     ignoringErrors(() => {
       const fd = /Closing file descriptor (\d+) on garbage collection failed/.exec(error.message)?.[1];
-      if (fd) recordFailure({ stack: COLLECTOR, wasNumberReused: false }, lastByNumber.get(Number(fd)), error);
+      if (!fd) return;
+      // Node 20 still has that error pending here, and throws it from the next native call.
+      ignoringErrors(() => fstatSync(Number(fd)));
+      recordFailure({ stack: COLLECTOR, wasNumberReused: false }, lastByNumber.get(Number(fd)), error);
     });
   });
 }
