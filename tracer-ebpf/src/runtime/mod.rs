@@ -9,6 +9,7 @@
 //! - the cookies of its uprobes, which must lie in a range that no other runtime uses.
 
 pub mod go;
+pub mod jvm;
 pub mod node;
 pub mod python;
 

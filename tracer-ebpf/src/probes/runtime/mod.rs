@@ -8,6 +8,7 @@
 
 mod go;
 mod interface;
+mod jvm;
 mod node;
 mod python;
 pub mod scheduled;
@@ -27,6 +28,7 @@ macro_rules! for_each_runtime {
         { type $R = node::Node; $body }
         { type $R = python::Python; $body }
         { type $R = go::Go; $body }
+        { type $R = jvm::Jvm; $body }
     };
 }
 
