@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::event::{Frame, Gap, Text};
+use crate::event::{Frame, Gap, Language, Text};
 use crate::ledger::Ledger;
 use crate::report::{Site, Warning};
 
@@ -57,10 +57,18 @@ fn of_debug_information(ledger: &Ledger, shown: &[&Site]) -> Vec<Warning> {
         .iter()
         .filter(|site| !is_named(site) && !is_explained(site))
         .filter_map(|site| site.frame.as_ref())
-        .filter(|frame| frame.line.is_none() && !frame.runtime && !frame.is_script())
-        .filter_map(|frame| frame.module.clone())
+        .filter(|frame| frame.line.is_none() && !frame.runtime)
+        .filter_map(compiled_file)
         .collect();
     modules.into_iter().map(|module| Warning::NoLineNumbers { module }).collect()
+}
+
+/// Returns the file whose compiler decides whether `frame` has a line. Most scripts have no such compiler.
+fn compiled_file(frame: &Frame) -> Option<Text> {
+    match frame.language {
+        Language::Java => frame.file.clone(),
+        _ => frame.module.clone().filter(|_| !frame.is_script()),
+    }
 }
 
 /// Whether `gap`, which has a warning of its own, is why `site` has no line.
@@ -73,6 +81,10 @@ fn explains(gap: &Gap, site: &Site) -> bool {
         Gap::NodeUnsupported { module, .. }
         | Gap::PythonUnsupported { module, .. }
         | Gap::MemoryUnreadable { module, .. } => modules_on_stacks(site).any(|on_stack| on_stack == module),
+        // A call from Java passes through the JDK's libraries and generated code, and not through the JVM's own module.
+        Gap::JvmUnsupported { .. } => {
+            site.stacks.iter().flat_map(|stack| &stack.frames).any(|frame| frame.module.is_none())
+        }
         _ => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Decides which warnings a report needs: the gaps in the trace, and what is missing from the sites that it shows.
 
 use super::missing_lines;
-use crate::event::{Frame, Gap, Language};
+use crate::event::{Frame, Gap, Language, UnwindFailure};
 use crate::ledger::Ledger;
 use crate::report::{AsyncStacks, Referent, ReferentKind, Site, Warning};
 
@@ -79,6 +79,9 @@ fn of_hidden_callers(ledger: &Ledger, shown: &[&Site]) -> Vec<Warning> {
     if is_hidden_in(Language::Python) {
         warnings.push(Warning::PythonCallerHidden);
     }
+    if is_hidden_in(Language::Java) {
+        warnings.push(Warning::JavaCallerHidden);
+    }
     if is_hidden_in(Language::JavaScript) {
         let lacks_watchpoints = ledger.gaps.notes.iter().any(|gap| {
             matches!(gap, Gap::WatchpointsUnsupported | Gap::WatchpointRefused { .. } | Gap::AsyncIdsNotFound { .. })
@@ -104,6 +107,9 @@ fn of_doubtful_frames(shown: &[&Site]) -> Vec<Warning> {
     if is_unread_in(Language::Python) {
         warnings.push(Warning::PythonFramesUnread);
     }
+    if is_unread_in(Language::Java) {
+        warnings.push(Warning::JavaFramesUnread);
+    }
     if blamed_frames(shown).any(|frame| frame.runtime && !frame.is_script()) {
         warnings.push(Warning::OnlyRuntimeOnStack);
     }
@@ -116,8 +122,12 @@ fn of_doubtful_frames(shown: &[&Site]) -> Vec<Warning> {
     warnings
 }
 
-fn of_incomplete_stacks(shown: &[&Site]) -> Option<Warning> {
+fn of_incomplete_stacks(shown: &[&Site]) -> impl Iterator<Item = Warning> {
     let stacks = shown.iter().flat_map(|site| &site.stacks);
-    let count = stacks.filter(|stack| stack.counts.open > 0 && !stack.complete && !stack.frames.is_empty()).count();
-    (count > 0).then_some(Warning::StacksIncomplete { count: count as u64 })
+    let (parked, others): (Vec<_>, Vec<_>) = stacks
+        .filter(|stack| stack.counts.open > 0 && !stack.complete && !stack.frames.is_empty())
+        .partition(|stack| stack.unwind_failure == Some(UnwindFailure::VirtualThreadParked));
+    let of_parked = (!parked.is_empty()).then_some(Warning::VirtualThreadsParked { count: parked.len() as u64 });
+    let of_others = (!others.is_empty()).then_some(Warning::StacksIncomplete { count: others.len() as u64 });
+    of_parked.into_iter().chain(of_others)
 }

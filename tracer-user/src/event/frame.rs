@@ -49,6 +49,10 @@ pub enum UnwindFailure {
     InvalidFrame,
     /// The probe's list of a language runtime's own frames stops short.
     RuntimeFramesTruncated,
+    /// A language runtime's description of a frame could not be read, so the frame's size is not known.
+    RuntimeFrameUnreadable,
+    /// A virtual thread has parked, and the JVM has not yet brought its outer frames back from the heap.
+    VirtualThreadParked,
     /// A later version of fdtrace has recorded a reason that this one does not know.
     #[serde(other)]
     Unknown,
@@ -103,6 +107,8 @@ pub enum Language {
     Go,
     JavaScript,
     Python,
+    /// Any language that the JVM runs.
+    Java,
     /// Machine code from any other language, or from one that is not known.
     #[default]
     #[serde(other)]

@@ -122,6 +122,10 @@ pub enum Gap {
         module: Text,
         reason: GoProblem,
     },
+    JvmUnsupported {
+        module: Text,
+        reason: JvmProblem,
+    },
     /// The memory of a process that runs the runtime in `module` could not be opened.
     MemoryUnreadable {
         module: Text,
@@ -236,6 +240,20 @@ pub enum GoProblem {
         known: MinorVersions,
     },
     MissingFunctionTable,
+}
+
+/// Why the Java frames of a JVM cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "code", rename_all = "snake_case")]
+pub enum JvmProblem {
+    /// The library lacks HotSpot's tables or its version, as OpenJ9's does.
+    NotHotspot,
+    /// `release` and `known_releases` are feature releases of Java, such as 21.
+    UnknownVersion { release: u32, known_releases: Vec<u32> },
+    /// The JVM is not for x86-64, or is the Zero VM, which generates no code.
+    OtherMachine,
+    /// HotSpot's tables lack this entry, such as `nmethod::_compile_id`.
+    MissingEntry { name: Text },
 }
 
 /// The minor versions of Python 3 or of Go 1 that fdtrace can read, both ends included.

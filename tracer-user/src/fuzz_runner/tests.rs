@@ -102,7 +102,10 @@ macro_rules! tests {
     };
 }
 
-tests!(elf go mach_o perf_map v8_heap python_code distribution source_map script manifest records maps journal libproc dtrace);
+tests!(
+    elf go mach_o perf_map hotspot jar java_arguments v8_heap python_code distribution source_map script manifest records maps
+    journal libproc dtrace
+);
 
 #[track_caller]
 fn assert_refused_cheaply(name: &str, input: &str) {

@@ -33,7 +33,7 @@ use crate::event::Text;
 pub use filesystem::Filesystem;
 pub use identity::Identity;
 #[cfg(target_os = "linux")]
-pub use linux::{memory::Memory, memory_hold::MemoryHold, system as this_system};
+pub use linux::{memory::Memory, memory_hold::MemoryHold, process::open_paths, system as this_system};
 #[cfg(target_os = "macos")]
 pub use macos::system as this_system;
 pub use perf_map::open_perf_map;

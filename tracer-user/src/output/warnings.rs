@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::numbers::counted;
-use crate::event::gap::{DebuginfodProblem, GoProblem, MinorVersions, NodeProblem, PythonProblem, SourceMapProblem};
+use crate::event::gap::{
+    DebuginfodProblem, GoProblem, JvmProblem, MinorVersions, NodeProblem, PythonProblem, SourceMapProblem,
+};
 use crate::event::{Gap, Text};
 use crate::report::{AsyncStacks, DiffWarning, Side, Warning};
 
@@ -65,6 +67,17 @@ pub fn warning_text(warning: &Warning) -> String {
         Warning::PythonFramesUnread => {
             "Some Python frames could not be read, as happens in a program's first milliseconds.".into()
         }
+        Warning::JavaCallerHidden => {
+            "A caller is hidden, because only the JDK's classes were on the stack, as on a thread that works for others.".into()
+        }
+        Warning::JavaFramesUnread => {
+            "Some Java frames could not be read, as when the JVM had exited, or had dropped their code.".into()
+        }
+        Warning::VirtualThreadsParked { count } => format!(
+            "The outer frames of {} are missing, because a virtual thread had parked and left them in the heap. \
+             The frames that are shown are exact.",
+            counted(*count, "stack")
+        ),
         Warning::ConnectionsMayBePooled => {
             "The line shown for a library's connections is the one that opened them. If the library \
              pools them, the leak may lie in another line that used them later."
@@ -192,6 +205,9 @@ pub fn gap_text(gap: &Gap) -> String {
         Gap::GoUnsupported { module, reason } => {
             format!("Go's tables are not used, and native frames are shown: {module} {}.", go_problem(reason))
         }
+        Gap::JvmUnsupported { module, reason } => {
+            format!("Java frames are missing, and native ones are shown: {module} {}.", jvm_problem(reason))
+        }
         Gap::MemoryUnreadable { module, error } => format!(
             "The lines of the code that {module} runs are missing, because its memory cannot be read ({error}). \
              That needs CAP_SYS_PTRACE, and a kernel.yama.ptrace_scope below 3."
@@ -249,7 +265,7 @@ fn round_milliseconds(interval: Duration) -> u128 {
     interval.as_millis().next_multiple_of(10)
 }
 
-/// Like the three functions below, this words the predicate of a sentence whose subject is a file.
+/// Like the functions below for other runtimes and for source maps, this words the predicate of a sentence whose subject is a file.
 fn node_problem(problem: &NodeProblem) -> String {
     match problem {
         NodeProblem::MissingConstant { symbol } => {
@@ -289,6 +305,17 @@ fn go_problem(problem: &GoProblem) -> String {
         }
         GoProblem::UnknownVersion { version, known } => unknown(version, *known),
         GoProblem::MissingFunctionTable => "has no table of functions that fdtrace can read".into(),
+    }
+}
+
+fn jvm_problem(problem: &JvmProblem) -> String {
+    match problem {
+        JvmProblem::NotHotspot => "is not HotSpot, or does not describe itself".into(),
+        JvmProblem::UnknownVersion { release, known_releases } => {
+            format!("is Java {release}, and fdtrace knows only {}", enumerate(known_releases))
+        }
+        JvmProblem::OtherMachine => "does not generate code for x86-64, the only kind that fdtrace can read".into(),
+        JvmProblem::MissingEntry { name } => format!("lacks a part of HotSpot's description of itself ({name})"),
     }
 }
 

@@ -69,6 +69,9 @@ impl Redact for Warning {
             | Self::JavascriptCallerHidden { async_stacks: _ }
             | Self::JavascriptFramesUnread
             | Self::PythonFramesUnread
+            | Self::JavaCallerHidden
+            | Self::JavaFramesUnread
+            | Self::VirtualThreadsParked { count: _ }
             | Self::OnlyRuntimeOnStack
             | Self::ConnectionsMayBePooled
             | Self::ApproximateLine

@@ -60,6 +60,13 @@ pub enum Warning {
     },
     JavascriptFramesUnread,
     PythonFramesUnread,
+    /// A thread ran only the JDK's classes, on behalf of code that is not known.
+    JavaCallerHidden,
+    JavaFramesUnread,
+    /// This many stacks lack the frames that a virtual thread left in the heap when it parked.
+    VirtualThreadsParked {
+        count: u64,
+    },
     /// A stack holds only the runtime's native code.
     OnlyRuntimeOnStack,
     /// A library opened connections for the leading line, and may have lent them to other lines since.

@@ -1,9 +1,11 @@
 //! Reads the files of a traced application, such as its scripts and manifests, with the rights of its user.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::event::Pid;
 use crate::os::{Filesystem, Identity, Invocation};
 
 /// One run of an application, as far as reading its files goes.
@@ -21,18 +23,33 @@ pub struct Application {
     /// Where the application's own code lies, in its runtime's terms, if that can tell. An application can be installed
     /// like a dependency, and must not be taken for one.
     pub own_package: Option<String>,
+    /// The start of the command line, if that is known.
+    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "only the readers of eBPF captures use it"))]
+    pub arguments: Vec<PathBuf>,
+    /// The process in which the runtime was detected, which may have gone since. A hook's application has none.
+    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "only the readers of eBPF captures use it"))]
+    pub pid: Option<Pid>,
 }
 
 impl Application {
     /// Describes an application of which nothing is known but its start.
     pub fn new(filesystem: Filesystem, identity: Identity, started: SystemTime) -> Self {
-        Self { filesystem, identity, started, working_directory: "/".into(), own_package: None }
+        Self {
+            filesystem,
+            identity,
+            started,
+            working_directory: "/".into(),
+            own_package: None,
+            arguments: Vec::new(),
+            pid: None,
+        }
     }
 
     /// Describes the application that `invocation` has started, apart from its `own_package`.
     pub fn of(invocation: &Invocation, filesystem: Filesystem, identity: Identity) -> Self {
         let working_directory = invocation.working_directory.clone();
-        Self { working_directory, ..Self::new(filesystem, identity, invocation.started) }
+        let arguments = invocation.arguments.clone();
+        Self { working_directory, arguments, ..Self::new(filesystem, identity, invocation.started) }
     }
 
     /// Returns the path of a regular file, with its symbolic links resolved.
@@ -45,9 +62,20 @@ impl Application {
         self.identity.with_file_access(|| self.filesystem.list(directory, max_entries))
     }
 
+    /// Returns the status of a file of any type.
+    #[cfg(target_os = "linux")]
+    pub fn metadata(&self, path: &Path) -> io::Result<std::fs::Metadata> {
+        self.identity.with_file_access(|| self.filesystem.metadata(path))
+    }
+
+    /// Opens a regular file. The caller must bound what it reads.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        self.identity.with_file_access(|| self.filesystem.open(path))
+    }
+
     /// Returns a file's contents and the time when it was written. A file beyond `max_bytes` is an error.
     pub fn read(&self, path: &Path, max_bytes: u64) -> io::Result<(Vec<u8>, SystemTime)> {
-        let file = self.identity.with_file_access(|| self.filesystem.open(path))?;
+        let file = self.open(path)?;
         let metadata = file.metadata()?;
         if metadata.len() > max_bytes {
             return Err(io::ErrorKind::FileTooLarge.into());

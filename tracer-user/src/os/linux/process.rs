@@ -100,9 +100,15 @@ fn started(stat: &Stat) -> Option<SystemTime> {
     Some(SystemTime::now() - uptime.saturating_sub(since_boot))
 }
 
+/// Returns what the process's `limit` lowest descriptors refer to, as their links in `/proc` name it.
+pub fn open_paths(pid: Pid, limit: usize) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().take(limit).flatten();
+    entries.filter_map(|entry| fs::read_link(entry.path()).ok())
+}
+
 pub fn invocation(pid: Pid) -> Option<Invocation> {
-    /// The script comes early, so later arguments are of no use.
-    const MAX_ARGUMENTS: usize = 64;
+    /// Only the runtime's options come before the script or the main class, so later arguments are of no use.
+    const MAX_ARGUMENTS: usize = 256;
     let arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let arguments =
         arguments.split(|&byte| byte == 0).take(MAX_ARGUMENTS).map(|word| OsStr::from_bytes(word).into()).collect();

@@ -2,7 +2,7 @@
 
 use super::{Redact, Redaction};
 use crate::event::Gap;
-use crate::event::gap::{DebuginfodProblem, GoProblem, NodeProblem, PythonProblem, SourceMapProblem};
+use crate::event::gap::{DebuginfodProblem, GoProblem, JvmProblem, NodeProblem, PythonProblem, SourceMapProblem};
 
 impl Redact for Gap {
     fn redact(&mut self, redaction: &Redaction) {
@@ -35,6 +35,10 @@ impl Redact for Gap {
                 reason.redact(redaction);
             }
             Self::GoUnsupported { module, reason } => {
+                module.redact(redaction);
+                reason.redact(redaction);
+            }
+            Self::JvmUnsupported { module, reason } => {
                 module.redact(redaction);
                 reason.redact(redaction);
             }
@@ -98,6 +102,15 @@ impl Redact for GoProblem {
         match self {
             Self::UnknownVersion { version, known: _ } => version.redact(redaction),
             Self::TooOld { known: _ } | Self::MissingFunctionTable => {}
+        }
+    }
+}
+
+impl Redact for JvmProblem {
+    fn redact(&mut self, redaction: &Redaction) {
+        match self {
+            Self::MissingEntry { name } => name.redact(redaction),
+            Self::NotHotspot | Self::UnknownVersion { release: _, known_releases: _ } | Self::OtherMachine => {}
         }
     }
 }

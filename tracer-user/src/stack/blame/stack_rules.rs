@@ -69,8 +69,11 @@ impl<'a> StackRules<'a> {
     }
 
     /// Records that a script's frame comes next on the stack.
-    pub fn pass_script(&mut self) {
+    pub fn pass_script(&mut self, frame: &Frame) {
         self.is_below_scripts = false;
+        if frame.runtime {
+            self.runtime_functions.extend(frame.function.clone());
+        }
     }
 
     /// Takes the next native frame. Returns it with its final `runtime` flag, or `None` if it is to be left out.

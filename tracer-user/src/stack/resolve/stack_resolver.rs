@@ -69,7 +69,7 @@ impl StackResolver {
                 UnresolvedFrame::Generated(generated) => stack.push(generated.frame.clone(), |_| None),
                 UnresolvedFrame::Script(script) => {
                     let Some(program) = &capture.program else { continue };
-                    rules.pass_script();
+                    rules.pass_script(&script.frame);
                     let reader = self.source_reader(program);
                     let (frame, excerpt) = reader.resolve(script, &program.application);
                     stack.push(frame, |frame| excerpt.or_else(|| reader.read_excerpt(frame, &program.application)));

@@ -8,7 +8,7 @@ use super::script_frame::ScriptFrame;
 use crate::event::{Cleanup, Gap, Pid, Text};
 use crate::os::Memory;
 use crate::stack::application::Application;
-use crate::stack::unwind::{AddressSpace, StackCopy, Step};
+use crate::stack::unwind::{AddressSpace, Exit, StackCopy, Step};
 
 /// How long decoded frames may be reused for the same addresses, by a decoder or by the stack cache. Both check that
 /// the function is the same, but a JIT compiler may compile it again to the address of code that it has dropped.
@@ -28,6 +28,20 @@ pub struct StepFacts {
     pub notes_take_over: bool,
 }
 
+/// What runs in one frame of generated code, and how to find its caller.
+pub struct GeneratedFrame {
+    /// These take the frame's place, innermost first. There are several where functions were inlined, and none in a
+    /// frame of the runtime's own.
+    pub scripts: Arc<[Arc<ScriptFrame>]>,
+    pub exit: Exit,
+}
+
+impl GeneratedFrame {
+    pub fn with_frame_pointer(scripts: Arc<[Arc<ScriptFrame>]>) -> Self {
+        Self { scripts, exit: Exit::Usual }
+    }
+}
+
 /// A frame that the probe has noted, because it does not lie on the copied stack.
 pub enum NotedFrame<'a> {
     Native(Step<'a>),
@@ -45,7 +59,7 @@ pub struct NotedFrames<'a> {
 ///
 /// For each captured stack the walker calls, in this order:
 ///
-/// 1. `inspect` for each native frame from the innermost on, and then `script_frames` if its code is generated;
+/// 1. `inspect` for each native frame from the innermost on, and then `generated_frame` if its code is generated;
 /// 2. `noted_frames`, once unwinding has ended;
 /// 3. `find_listener`, for the first few captures of a stack that reaches dependencies but not the application.
 ///
@@ -81,7 +95,7 @@ pub trait Decoder: ProbeSetup + Send {
         Vec::new()
     }
 
-    /// Whether the runtime generates machine code that keeps frame pointers, and that `script_frames` can decode.
+    /// Whether the runtime generates machine code that `generated_frame` can decode.
     fn generates_code(&self) -> bool {
         false
     }
@@ -95,10 +109,8 @@ pub trait Decoder: ProbeSetup + Send {
         StepFacts::default()
     }
 
-    /// Returns the script frames that run in one frame of generated code, innermost first. They take that frame's
-    /// place. There are several where functions were inlined, and none in a frame of the runtime's own.
-    fn script_frames(&mut self, _step: &Step<'_>, _copy: &StackCopy) -> Arc<[Arc<ScriptFrame>]> {
-        Arc::default()
+    fn generated_frame(&mut self, _step: &Step<'_>, _copy: &StackCopy) -> GeneratedFrame {
+        GeneratedFrame::with_frame_pointer(Arc::default())
     }
 
     /// Returns the frames that follow the unwound ones. `notes_took_over` says whether `inspect` stopped the unwinding,

@@ -75,8 +75,14 @@ pub type FrameTest = fn(&[&Frame]) -> bool;
 
 /// What the probes must capture for the runtime in one process.
 pub trait ProbeSetup {
-    /// Returns the configuration, which is stored once, before any uprobe is attached.
+    /// Returns the configuration, which is first stored before any uprobe is attached.
     fn probe_config(&self) -> ProbeConfig;
+
+    /// Returns the configuration if a walk has changed it since the last call. A runtime that is detected as it is
+    /// mapped may not have set its data up yet.
+    fn take_changed_config(&mut self) -> Option<ProbeConfig> {
+        None
+    }
 
     /// Returns the uprobes to attach. `None` means that their module is not mapped yet, and the question is then
     /// repeated after each new mapping.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{AddressSpace, Module, NativeFrame, Registers, StackCopy, Unwinder};
+use super::{AddressSpace, Exit, Module, NativeFrame, Registers, StackCopy, Unwinder};
 use crate::fuzz::{Harness, built_by, file_holding};
 use crate::os::{Filesystem, Identity};
 use crate::stack::detect_runtime;
@@ -51,7 +51,7 @@ fn read(bytes: &[u8]) -> bool {
         let mut frames = vec![NativeFrame { module: Some(module.clone()), address, is_guess: false }];
         unwinder.unwind(&copy, &space, None, |step| {
             frames.push(step.to_frame());
-            ControlFlow::Continue(())
+            ControlFlow::Continue(Exit::Usual)
         });
         assert!(frames.len() <= copy.bytes.len() + 3, "each step moves up the stack");
         for native in &frames {

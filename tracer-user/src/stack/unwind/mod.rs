@@ -22,4 +22,4 @@ pub use function_table::FunctionTable;
 pub use module::Module;
 pub use stack_copy::{Registers, StackCopy};
 pub use step::{NativeFrame, Step};
-pub use unwinder::{UnwindEnd, Unwinder};
+pub use unwinder::{Exit, UnwindEnd, Unwinder};

@@ -14,7 +14,7 @@ pub struct Step<'a> {
     /// The frame was reached through code without unwind information, so frames before it may be missing.
     pub is_guess: bool,
     pub registers: Registers,
-    /// The code comes from a language runtime's own compiler, which keeps frame pointers.
+    /// The code comes from a language runtime's own compiler.
     pub is_generated: bool,
 }
 

@@ -25,11 +25,23 @@ pub enum UnwindEnd {
     Failed(UnwindFailure),
 }
 
+/// How to leave a frame that has been visited. Only its runtime knows that for generated code without frame pointers.
+#[derive(Clone, Copy, Debug)]
+pub enum Exit {
+    /// The unwinder finds the caller by itself.
+    Usual,
+    By(Caller),
+    /// The rule may be that of other code, so every later frame is marked as a guess.
+    ByGuess(Caller),
+    End(UnwindEnd),
+}
+
 /// Unwinds copied stacks.
 ///
 /// Each frame is left by the rule that its module's unwind information gives, or else by one that is inferred from
 /// its instructions. Where there is neither, the unwinder follows the frame pointer. That is right for the code that a
-/// language runtime generates, and a guess for any other code, so every later frame is marked as a guess.
+/// language runtime generates, unless the visitor gives another `Exit`. It is a guess for any other code, so every later
+/// frame is marked as a guess.
 ///
 /// The traced process controls both the stack and the rules. Unwinding still ends, because each step must move up the
 /// copy, and the copy is finite.
@@ -56,7 +68,7 @@ impl Unwinder {
         copy: &StackCopy,
         space: &'a AddressSpace,
         jit_module: Option<u64>,
-        mut visit: impl FnMut(Step<'a>) -> ControlFlow<()>,
+        mut visit: impl FnMut(Step<'a>) -> ControlFlow<(), Exit>,
     ) -> UnwindEnd {
         let mut cursor = Cursor::at_innermost_frame(copy, space);
         loop {
@@ -80,11 +92,17 @@ impl Unwinder {
             }
             let is_guess = cursor.latest_guess.is_some();
             let step = Step { location, is_guess, registers: cursor.registers, is_generated };
-            if visit(step).is_break() {
-                return UnwindEnd::Stopped;
-            }
-            let rule = match location {
-                Some((module, address)) if has_no_rule && !is_generated && !module.function_table_contains(address) => {
+            let ControlFlow::Continue(exit) = visit(step) else { return UnwindEnd::Stopped };
+            let rule = match (exit, location) {
+                (Exit::End(end), _) => return end,
+                (Exit::By(caller), _) => Rule::Caller(caller),
+                (Exit::ByGuess(caller), _) => {
+                    cursor.latest_guess = Some(UnwindFailure::RuntimeFrameUnreadable);
+                    Rule::Caller(caller)
+                }
+                (Exit::Usual, Some((module, address)))
+                    if has_no_rule && !is_generated && !module.function_table_contains(address) =>
+                {
                     self.inferred_rule(module, cursor.resume(address))
                 }
                 _ => rule,
@@ -323,7 +341,7 @@ mod tests {
         let mut frames = Vec::new();
         let end = Unwinder::default().unwind(&copy, &space, jit_module, |step| {
             frames.push((step.to_frame().address, step.is_guess));
-            ControlFlow::Continue(())
+            ControlFlow::Continue(Exit::Usual)
         });
         (frames, end)
     }

@@ -13,7 +13,7 @@ use crate::event::{Cleanup, Frame, UnwindFailure};
 use crate::stack::blame::{Role, role_without_scripts};
 use crate::stack::runtime::decoder::NotedFrame;
 use crate::stack::runtime::script_frame::ScriptFrame;
-use crate::stack::unwind::{AddressSpace, StackCopy, Step, UnwindEnd, Unwinder};
+use crate::stack::unwind::{AddressSpace, Exit, StackCopy, Step, UnwindEnd, Unwinder};
 
 /// The most frames that a stack keeps. Direct recursion counts as one frame.
 pub const MAX_FRAMES: usize = 1024;
@@ -129,7 +129,7 @@ struct Collector<'a, 'state, 'walk> {
 }
 
 impl<'a> Collector<'a, '_, '_> {
-    fn visit(&mut self, step: Step<'a>) -> ControlFlow<()> {
+    fn visit(&mut self, step: Step<'a>) -> ControlFlow<(), Exit> {
         let Some(runtime) = &mut self.process.runtime else { return self.add_machine_code(step) };
         let facts = runtime.decoder.inspect(&step, self.copy);
         self.stack.cleanup = self.stack.cleanup.or(facts.cleanup);
@@ -141,25 +141,28 @@ impl<'a> Collector<'a, '_, '_> {
         if !step.is_generated {
             return self.add_machine_code(step);
         }
-        for frame in runtime.decoder.script_frames(&step, self.copy).iter() {
+        let generated = runtime.decoder.generated_frame(&step, self.copy);
+        for frame in generated.scripts.iter() {
             if frame.role == Role::Dependency {
                 self.stack.dependency_frame_pointers.push(step.registers.fp);
             }
             self.stack.role = self.stack.role.max(frame.role);
             self.add(WalkedFrame::Script(frame.clone()))?;
         }
-        ControlFlow::Continue(())
+        ControlFlow::Continue(generated.exit)
     }
 
     /// Adds a frame that no decoder has claimed. Outside ELF files, the perf map may have a name for it.
-    fn add_machine_code(&mut self, step: Step<'a>) -> ControlFlow<()> {
+    fn add_machine_code(&mut self, step: Step<'a>) -> ControlFlow<(), Exit> {
         if !step.is_in_elf_file()
             && let Some(generated) = &mut self.process.generated
             && let Some(frame) = generated.frame(&step, self.copy.at, self.process.space.identity)
         {
-            return self.add(WalkedFrame::Generated(frame));
+            self.add(WalkedFrame::Generated(frame))?;
+        } else {
+            self.add(WalkedFrame::Native(step))?;
         }
-        self.add(WalkedFrame::Native(step))
+        ControlFlow::Continue(Exit::Usual)
     }
 
     fn add_noted_frames(&mut self) {

@@ -8,6 +8,7 @@ use super::tasks::{Scheduler, TaskKey, Tasks};
 use super::unresolved::Program;
 use crate::event::{Gap, Pid, Text};
 use crate::os::{Identity, Invocation, Memory};
+use crate::stack::application::Application;
 use crate::stack::runtime::RUNTIMES;
 use crate::stack::runtime::decoder::{Decoder, DecoderFactory};
 use crate::stack::runtime::interface::Runtime;
@@ -72,6 +73,7 @@ pub fn detect_runtime(
         };
         let Some(invocation) = invocation() else { return Detection::ProcessGone };
         let application = runtime.application(&invocation, file.filesystem.clone(), space.identity);
+        let application = Application { pid: Some(pid), ..application };
         let program = Program { runtime, engine: module.clone(), application };
         return Detection::Found(ProcessRuntime::new(program, make_decoder, memory));
     }
@@ -101,6 +103,10 @@ impl ProcessRuntime {
 
     pub fn probe_config(&self) -> ProbeConfig {
         self.decoder.probe_config()
+    }
+
+    pub fn take_changed_config(&mut self) -> Option<ProbeConfig> {
+        self.decoder.take_changed_config()
     }
 
     pub fn uprobes(&self, space: &AddressSpace) -> Option<Vec<Uprobe>> {

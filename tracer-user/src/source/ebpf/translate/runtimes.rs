@@ -121,10 +121,12 @@ impl Runtimes {
         }
     }
 
-    /// Keeps the gaps that the runtime of `pid` has met in a walk, since the runtime may be gone by `take_gaps`.
-    pub fn collect_gaps(&mut self, pid: Pid) {
-        if let Some(runtime) = self.by_pid.get_mut(&pid) {
-            self.gaps.extend(runtime.drain_gaps());
+    /// Takes what the runtime of `pid` has found in a walk. Its gaps are kept here, since it may be gone by `take_gaps`.
+    pub fn stack_walked(&mut self, pid: Pid) {
+        let Some(runtime) = self.by_pid.get_mut(&pid) else { return };
+        self.gaps.extend(runtime.drain_gaps());
+        if let Some(config) = runtime.take_changed_config() {
+            self.probes.configure(pid, config.id, config.parameter, config.layout.as_deref());
         }
     }
 

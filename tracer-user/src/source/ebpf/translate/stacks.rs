@@ -73,7 +73,7 @@ impl Stacks {
         let (id, new_stack) = self.walker.walk(&copy, &program.space, runtime, &mut program.generated_code);
         self.cache.offer(&copy, id, ktime);
         self.pieces.recycle(copy);
-        programs.runtimes.collect_gaps(program.runtime_owner);
+        programs.runtimes.stack_walked(program.runtime_owner);
 
         if let Some(stack) = new_stack {
             if stack.is_retry() {
@@ -140,7 +140,7 @@ impl Stacks {
             self.walker.schedule(task, &copy, &program.space, runtime);
         }
         self.pieces.recycle(copy);
-        programs.runtimes.collect_gaps(program.runtime_owner);
+        programs.runtimes.stack_walked(program.runtime_owner);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use super::v8::Layout;
 use super::v8::frames::{FrameReader, split_notes};
 use super::v8::heap::Heap;
 use crate::event::{Gap, Text};
-use crate::stack::runtime::decoder::{Decoder, DecoderFactory, NotedFrame, NotedFrames, StepFacts};
+use crate::stack::runtime::decoder::{Decoder, DecoderFactory, GeneratedFrame, NotedFrame, NotedFrames, StepFacts};
 use crate::stack::runtime::probe_setup::ProbeConfig;
 use crate::stack::runtime::script_frame::ScriptFrame;
 use crate::stack::unwind::{AddressSpace, Module, StackCopy, Step};
@@ -77,8 +77,8 @@ impl Decoder for NodeDecoder {
         StepFacts { notes_take_over: runs_microtask && !awaiters.is_empty(), ..StepFacts::default() }
     }
 
-    fn script_frames(&mut self, step: &Step<'_>, copy: &StackCopy) -> Arc<[Arc<ScriptFrame>]> {
-        self.frames.frames_at(step, copy, self.collections.are_watched_after(copy))
+    fn generated_frame(&mut self, step: &Step<'_>, copy: &StackCopy) -> GeneratedFrame {
+        GeneratedFrame::with_frame_pointer(self.frames.frames_at(step, copy, self.collections.are_watched_after(copy)))
     }
 
     /// The awaiters need no place in the copy's `Basis`, because the probe has hashed their notes into its seed.
