@@ -148,7 +148,9 @@ impl Ledger {
         let table = self.tables.get_or_create(id);
         table.users.insert(pid);
         process.command = command;
-        if !process.is_target() {
+        // The JDK starts each child through this helper, which closes what it has inherited before it runs the program.
+        let is_spawn_helper = &*process.program() == "jspawnhelper";
+        if !process.is_target() && !is_spawn_helper {
             table.pass_to_program(&process.program(), &mut self.sites, at);
             process.has_executed = true;
         }
