@@ -52,6 +52,8 @@ pub struct StackRules<'a> {
     contents: Contents,
     /// The frames so far lie between the system call and the innermost script.
     is_below_scripts: bool,
+    /// The scripts so far are all the runtime's own.
+    is_below_other_scripts: bool,
     has_housekeeping_frame: bool,
     runtime_functions: Vec<Text>,
 }
@@ -63,6 +65,7 @@ impl<'a> StackRules<'a> {
             facts,
             contents,
             is_below_scripts: joined.frames.is_empty(),
+            is_below_other_scripts: joined.frames.is_empty(),
             has_housekeeping_frame: false,
             runtime_functions: Vec::new(),
         }
@@ -71,6 +74,9 @@ impl<'a> StackRules<'a> {
     /// Records that a script's frame comes next on the stack.
     pub fn pass_script(&mut self, frame: &Frame) {
         self.is_below_scripts = false;
+        self.is_below_other_scripts &= frame.runtime;
+        self.has_housekeeping_frame |=
+            self.is_below_other_scripts && self.facts.is_some_and(|facts| facts.is_housekeeping(frame));
         if frame.runtime {
             self.runtime_functions.extend(frame.function.clone());
         }

@@ -74,7 +74,7 @@ pub trait BlameFacts {
         false
     }
 
-    /// Whether a native frame shows that the runtime makes the call for its own needs, and has merely interrupted the
+    /// Whether a frame shows that the runtime makes the call for its own needs, and has merely interrupted the
     /// application to do so.
     fn is_housekeeping(&self, _frame: &Frame) -> bool {
         false

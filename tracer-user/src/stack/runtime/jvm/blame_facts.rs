@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Jvm;
-use crate::event::{Cleanup, Language, Text};
+use crate::event::{Cleanup, Frame, Language, Text};
 use crate::stack::runtime::blame_facts::{BlameFacts, CodeForm};
 
 /// The launcher, and those of the JDK's native libraries that open or close descriptors.
@@ -38,6 +38,11 @@ impl BlameFacts for Jvm {
     /// `HttpURLConnection` keeps idle connections for the next request.
     fn pool_markers(&self) -> &'static [&'static str] {
         &["sun.net.www.http.", "sun.net.www.protocol.http"]
+    }
+
+    /// What a class of the JDK opens as it is initialized, such as NIO's spare socket, serves the whole process.
+    fn is_housekeeping(&self, frame: &Frame) -> bool {
+        frame.function.as_ref().is_some_and(|function| function.ends_with(".<clinit>"))
     }
 
     fn cleanup(&self, functions: &[Text]) -> Option<Cleanup> {

@@ -83,7 +83,7 @@ impl JvmDecoder {
             && let Some(frames) = &mut self.frames
             && let Some(counters) = frames.hotspot.best_counters()
         {
-            frames.counters = counters;
+            frames.use_counters(counters);
             self.counters = CounterState::Found;
         }
     }

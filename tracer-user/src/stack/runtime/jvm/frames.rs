@@ -62,11 +62,12 @@ impl Sighted for Code {
 impl Sighted for Method {
     /// Any other class can be unloaded, and be loaded again to the same address.
     fn never_returns(&self) -> bool {
-        classes::is_jdk(&self.name) && !classes::is_hidden(classes::parent(&self.name))
+        self.is_bootstrap && !classes::is_hidden(classes::parent(&self.name))
     }
 }
 
 impl FrameReader {
+    /// The basic counters serve until `use_counters` is called.
     pub fn new(hotspot: Hotspot) -> Self {
         Self {
             counters: hotspot.basic_counters(),
@@ -76,6 +77,13 @@ impl FrameReader {
             methods: Sightings::default(),
             code: Sightings::default(),
         }
+    }
+
+    /// What was read so far is dated by other counters, and so is forgotten.
+    pub fn use_counters(&mut self, counters: Counters) {
+        self.counters = counters;
+        self.methods = Sightings::default();
+        self.code = Sightings::default();
     }
 
     /// Returns `None` if the frame cannot be read.
@@ -222,7 +230,8 @@ fn push_frame(
     }
     let line = method.line_at(bytecode_index);
     // A native method and a proxy have no line to show, so they leave the blame to their callers.
-    let runtime = classes::is_jdk(class) || method.is_native || (line.is_none() && classes::is_proxy(class));
+    let passes_on = method.is_native || (line.is_none() && classes::is_proxy(class));
+    let runtime = method.is_bootstrap || classes::is_jdk(class) || passes_on;
     let frame = Frame {
         function: Some(method.name.clone()),
         file: Some(method.file.clone()),

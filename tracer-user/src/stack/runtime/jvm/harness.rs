@@ -164,7 +164,12 @@ impl Image {
             symbols.map(|text| self.add(&[&[text.len() as u8, 0], text.as_bytes()].concat()));
         self.field("Symbol::_length", false, 0);
         self.field("Symbol::_body", false, 2);
-        let class = self.object(&[("Klass::_name", class_name), ("InstanceKlass::_source_file_name_index", 2)]);
+        let loader = self.object(&[("ClassLoaderData::_class_loader", 1)]);
+        #[rustfmt::skip]
+        let class = self.object(&[
+            ("Klass::_name", class_name), ("InstanceKlass::_source_file_name_index", 2),
+            ("Klass::_class_loader_data", loader), ("InstanceKlass::_class_loader_data", loader),
+        ]);
         let pool = self.object(&[
             ("ConstantPool::_length", 3),
             ("ConstantPool::_pool_holder", class),

@@ -34,8 +34,9 @@ pub struct Sightings<T>(Cache<u64, Sighting<T>, MAX_SIGHTINGS>);
 
 struct Sighting<T> {
     value: Arc<T>,
-    /// The counter after the first read that gave this value.
+    /// The counter after the first and the latest of the reads between which the value is known to have stayed.
     first_seen: u32,
+    last_seen: u32,
     /// The count of the latest capture for which the value was confirmed. It holds for every capture with that count.
     confirmed_for: Option<u32>,
     /// The address has held something else.
@@ -54,20 +55,36 @@ impl<T: Sighted> Sightings<T> {
     /// A value that is not confirmed is nearly always right. But it is withheld if the address is known to be reused.
     pub fn find(&mut self, address: u64, capture: Count, read: impl FnOnce() -> Option<(T, u32)>) -> Option<Found<T>> {
         let earlier = self.0.get(&address);
-        if let Some(earlier) =
-            earlier.filter(|earlier| capture.is_exact && earlier.confirmed_for == Some(capture.value))
-        {
-            return Some(Found { value: earlier.value.clone(), is_confirmed: true });
+        if let Some(earlier) = earlier.filter(|_| capture.is_exact) {
+            if earlier.confirmed_for == Some(capture.value) {
+                return Some(Found { value: earlier.value.clone(), is_confirmed: true });
+            }
+            // The latest read came after this capture too, so another would add nothing. That spares a reader which lags.
+            if capture.value < earlier.last_seen {
+                return earlier.found_for(capture);
+            }
         }
         let (value, now) = read()?;
         let same = earlier.filter(|earlier| *earlier.value == value);
         let first_seen = same.filter(|_| value.never_returns()).map_or(now, |same| same.first_seen);
-        let is_reused = same.map_or(earlier.is_some(), |same| same.is_reused);
-        let is_confirmed = first_seen <= capture.value;
-        let confirmed_for = (is_confirmed && capture.is_exact).then_some(capture.value);
-        let value = Arc::new(value);
-        self.0.put(address, Sighting { value: value.clone(), first_seen, confirmed_for, is_reused });
-        (is_confirmed || !is_reused).then_some(Found { value, is_confirmed })
+        let sighting = Sighting {
+            value: Arc::new(value),
+            first_seen,
+            last_seen: now,
+            confirmed_for: Some(capture.value).filter(|&count| capture.is_exact && first_seen <= count),
+            is_reused: same.map_or(earlier.is_some(), |same| same.is_reused),
+        };
+        let found = sighting.found_for(capture);
+        self.0.put(address, sighting);
+        found
+    }
+}
+
+impl<T> Sighting<T> {
+    /// The latest read must have come after the capture.
+    fn found_for(&self, capture: Count) -> Option<Found<T>> {
+        let is_confirmed = self.first_seen <= capture.value;
+        (is_confirmed || !self.is_reused).then(|| Found { value: self.value.clone(), is_confirmed })
     }
 }
 
@@ -103,6 +120,12 @@ mod tests {
     fn only_what_never_returns_is_confirmed_by_an_earlier_sighting() {
         assert_eq!(outcomes([(1, 'A', 2), (2, 'A', 3)]), [Some(('A', false)), Some(('A', true))]);
         assert_eq!(outcomes([(1, 'a', 1), (2, 'a', 3)]), [Some(('a', true)), Some(('a', false))]);
+    }
+
+    #[test]
+    fn one_read_serves_all_the_captures_before_it() {
+        let found = outcomes([(1, 'A', 1), (2, 'A', 9), (3, 'B', 10), (9, 'A', 9)]);
+        assert_eq!(found, [Some(('A', true)); 4]);
     }
 
     #[test]

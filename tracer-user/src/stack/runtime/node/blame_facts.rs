@@ -52,7 +52,7 @@ impl BlameFacts for Node {
         const ALLOCATOR: [&str; 5] = ["malloc", "calloc", "realloc", "free", "cfree"];
         const PREFIXES: [&str; 6] =
             ["_int_free", "arena_get", "operator new", "operator delete", "v8::internal::Heap::", "absl::"];
-        let function = frame.function.as_deref().filter(|_| frame.runtime).unwrap_or_default();
+        let function = frame.function.as_deref().filter(|_| frame.runtime && !frame.is_script()).unwrap_or_default();
         ALLOCATOR.contains(&function) || PREFIXES.iter().any(|prefix| function.starts_with(prefix))
     }
 

@@ -101,6 +101,8 @@ pub(super) struct MethodLayout {
     pub pool_length: u64,
     pub pool_class: u64,
     pub class_name: u64,
+    pub class_loader_data: u64,
+    pub loader: u64,
     pub source_index: SourceIndex,
     pub symbol_length: u64,
     pub symbol_text: u64,
@@ -307,6 +309,8 @@ impl Source<'_> {
             pool_length: self.get("ConstantPool::_length")?,
             pool_class: self.get("ConstantPool::_pool_holder")?,
             class_name: self.get("Klass::_name")?,
+            class_loader_data: self.renamed("InstanceKlass::_class_loader_data", 11, "Klass::_class_loader_data")?,
+            loader: self.get("ClassLoaderData::_class_loader")?,
             source_index: match self.release {
                 ..17 => SourceIndex::InClass(self.get("InstanceKlass::_source_file_name_index")?),
                 _ => SourceIndex::InPool(self.get("ConstantPool::_source_file_name_index")?),

@@ -21,6 +21,8 @@ pub struct Method {
     /// has its own file here.
     pub file: Text,
     pub is_native: bool,
+    /// The bootstrap class loader has loaded the class, as it does most of the JDK, with whatever its vendor has added.
+    pub is_bootstrap: bool,
     /// The place of the name in the constant pool, which is the same in every run.
     pub name_index: u16,
     code: u64,
@@ -76,6 +78,7 @@ impl Hotspot {
             name: format!("{}.{}", class_path.replace('/', "."), self.text_in_pool(pool, name_index)?).into(),
             file: file.into(),
             is_native: self.short(address, layout.access_flags)? & IS_NATIVE != 0,
+            is_bootstrap: self.pointer(self.pointer(class, layout.class_loader_data)?, layout.loader)? == 0,
             name_index,
             code: constant.wrapping_add(layout.header_bytes),
             code_bytes,
