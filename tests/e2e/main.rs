@@ -18,6 +18,8 @@ mod go;
 #[cfg(target_arch = "x86_64")]
 mod i386;
 mod jit;
+#[cfg(target_arch = "x86_64")]
+mod jvm;
 mod launch;
 mod legacy_probes;
 mod memory;

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{self, cargo};
-use crate::test::{PACKAGES, languages};
+use crate::test::{PACKAGES, java, languages};
 use crate::{cross, ebpf, node, tools};
 
 /// The code for macOS is linted on Linux too, which needs no linker for it.
@@ -27,12 +27,13 @@ pub fn lint() -> Result<()> {
     let run =
         |program, arguments: &[&str]| shell::run(Command::new(program).args(arguments).current_dir(shell::workspace()));
     run("shellcheck", &[".ci/run", "xtask/src/debian-node.sh", "xtask/src/vm/init.sh", "xtask/src/vm/build-tool.sh"])?;
-    run("shellcheck", &["tests/programs/hooked/launchctl.sh"])?;
+    run("shellcheck", &["tests/programs/hooked/launchctl.sh", "tests/programs/java/servlet/tomcat.sh"])?;
     // The tests compile their own C with the same warnings.
     for source in ["examples/indexer.c", "xtask/src/bench/crowd.c", "xtask/src/bench/load.c"] {
         run("cc", &["-fsyntax-only", "-Wall", "-Wextra", "-Werror", source])?;
     }
     languages::lint()?;
+    java::lint()?;
     node::install_packages()?;
     shell::run(node::npm()?.args(["run", "lint"]))
 }

@@ -35,7 +35,7 @@ enum Task {
     Install(install::Options),
     /// Install what the tests need, and run them as root
     Test {
-        /// Test every supported Node and Python, not only the oldest and newest
+        /// Test every supported Node, Python and Java, not only the oldest and newest
         #[arg(long)]
         all_runtimes: bool,
         /// Passed to the test programs, for instance a name to filter by

@@ -8,24 +8,14 @@ mod pools;
 
 use std::path::Path;
 use std::process::Command;
-use std::thread;
 
-use crate::support::{Program, Target, run};
+use crate::support::{Program, Target, on_each_build, run};
 
 /// Debian's Python is stripped and not position-independent, and it finds the packages that apt has installed.
 const DEBIAN: &str = "/usr/bin/python3";
 
-/// Runs `test` for each Python, two at a time, since most of a trace is waiting. Each thread is named after its Python,
-/// so that a failure shows which it was.
 fn on_each_python(test: impl Fn(&str) + Sync) {
-    let paths = std::env::var("FDTRACE_PYTHONS").expect("FDTRACE_PYTHONS lists no Python: run `cargo xtask test`");
-    for group in paths.split(':').collect::<Vec<_>>().chunks(2) {
-        thread::scope(|scope| {
-            for &path in group {
-                thread::Builder::new().name(path.into()).spawn_scoped(scope, || test(path)).unwrap();
-            }
-        });
-    }
+    on_each_build("FDTRACE_PYTHONS", test);
 }
 
 fn script(python: &str, name: &str, arguments: &[&str]) -> Program {

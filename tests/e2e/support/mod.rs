@@ -46,6 +46,19 @@ pub fn trace_as_text(program: &Program, rounds: usize, options: &[&str]) -> Stri
     tracer.stop()
 }
 
+/// Runs `test` for each build of a runtime that the environment's `variable` lists, two at a time, since most of a trace is
+/// waiting. Each thread is named after its build, so that a failure shows which it was.
+pub fn on_each_build(variable: &str, test: impl Fn(&str) + Sync) {
+    let paths = std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run `cargo xtask test`"));
+    for group in paths.split(':').collect::<Vec<_>>().chunks(2) {
+        std::thread::scope(|scope| {
+            for &path in group {
+                std::thread::Builder::new().name(path.into()).spawn_scoped(scope, || test(path)).unwrap();
+            }
+        });
+    }
+}
+
 /// The seeds for a random test to try. `FDTRACE_SEEDS=100..200 cargo xtask test random` chooses others.
 pub fn seeds_or(default: std::ops::Range<u32>) -> std::ops::Range<u32> {
     let Ok(range) = std::env::var("FDTRACE_SEEDS") else { return default };

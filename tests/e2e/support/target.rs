@@ -53,6 +53,13 @@ impl Target {
         }
     }
 
+    /// Ends the program's input, and waits for it to exit.
+    #[cfg(target_arch = "x86_64")]
+    pub fn finish(&mut self) {
+        self.child.stdin.take();
+        super::wait_until("the target to exit", || self.child.try_wait().unwrap().is_some());
+    }
+
     /// Kills the program but leaves it a zombie, so that no other process can get its pid.
     #[cfg(target_os = "linux")]
     pub fn kill(&mut self) {

@@ -55,6 +55,8 @@ enum Measure {
     Python,
     /// The time added to an open and close in Go
     Go,
+    /// The time added to an open and close in Java, and the time to attach to a JVM
+    Java,
     /// The time to scan 500 processes with 200,000 descriptors
     Scan,
     /// Memory over half an hour of new stacks, programs, peers and children
@@ -66,6 +68,7 @@ pub fn bench(Options { measures, programs }: Options) -> Result<()> {
     let [fdtrace, node] = &programs[..] else {
         tools::install_packages(&["bpftrace", "valgrind", "strace", "wrk", "procps", "python3", "golang-go"])?;
         tools::install_packages(&["lsof", "util-linux-extra"])?;
+        crate::test::java::debian_jdk()?;
         let fdtrace = run::build()?;
         let node = crate::node::builds(Runtimes::OldestAndNewest)?.pop().context("no Node")?;
         return shell::run(
@@ -87,6 +90,7 @@ pub fn bench(Options { measures, programs }: Options) -> Result<()> {
             Measure::Hook => node::hooked(&harness, node),
             Measure::Python => languages::python(&harness),
             Measure::Go => languages::go(&harness),
+            Measure::Java => languages::java(&harness),
             Measure::Scan => scan::crowded_machine(&harness),
             Measure::Endurance => endurance::mixed_load(&harness, node),
         }?;

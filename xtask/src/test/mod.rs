@@ -1,5 +1,6 @@
 //! `cargo xtask test`: installs what the tests need, and runs them, as root on Linux.
 
+pub mod java;
 pub mod languages;
 mod musl;
 
@@ -35,7 +36,7 @@ const DEPLOY_PACKAGES: &[&str] = &["prometheus", "systemd"];
 const BROWSER: &str = "FDTRACE_BROWSER";
 const CHROME_ON_MACOS: &str = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome";
 
-/// Which versions of Node and Python the tests run on.
+/// Which versions of Node, Python and Java the tests run on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runtimes {
     /// These two differ most, and so catch most mistakes.
@@ -81,6 +82,7 @@ pub fn test(runtimes: Runtimes, arguments: &[OsString]) -> Result<()> {
     command.envs(musl::environment()?);
     if is_linux {
         command.env("FDTRACE_UVX", pypi::uvx()?);
+        command.envs([java::environment(runtimes)?]);
     }
     command.env("FDTRACE_ZIG", pypi::zig()?);
     if std::env::var_os(BROWSER).is_none() {

@@ -44,13 +44,14 @@ const OF_THE_ARCHITECTURE: &[&str] = &[
     "stacks::stacks_in_the_stack_cache",
 ];
 
-/// These tests need what no guest has, such as runc, musl, Prometheus, sudo, uv or Debian's Go libraries.
+/// These tests need what no guest has, such as runc, a JDK, musl, Prometheus, sudo, uv or Debian's Go libraries.
 pub const ONLY_ON_HOST: &[&str] = &[
     "advice::a_runtime",
     "containers::",
     "debug_files::",
     "go::database::",
     "go::goroutines::the_clients",
+    "jvm::",
     "metrics::",
     "musl::",
     "node::version_18::",
