@@ -82,6 +82,8 @@ pub fn test(runtimes: Runtimes, arguments: &[OsString]) -> Result<()> {
     command.envs(musl::environment()?);
     if is_linux {
         command.env("FDTRACE_UVX", pypi::uvx()?);
+    }
+    if is_linux && cfg!(target_arch = "x86_64") {
         command.envs([java::environment(runtimes)?]);
     }
     command.env("FDTRACE_ZIG", pypi::zig()?);

@@ -40,6 +40,8 @@ pub struct ClassPath {
     pub jars: Vec<JarFile>,
     /// The device and the inode of each jar, because a link gives one file several paths.
     files: FxHashSet<(u64, u64)>,
+    /// The paths of the open jars that have been looked at.
+    open_jars: Cache<PathBuf, (), MAX_DESCRIPTORS>,
     /// The packages that the open jars have been searched for in vain.
     missing_packages: Cache<String, (), MAX_MISSING_PACKAGES>,
     budget: usize,
@@ -61,6 +63,7 @@ impl ClassPath {
             directories: Vec::new(),
             jars: Vec::new(),
             files: FxHashSet::default(),
+            open_jars: Cache::default(),
             missing_packages: Cache::default(),
             budget: MAX_ENTRIES,
         };
@@ -97,7 +100,9 @@ impl ClassPath {
             return;
         }
         let open = application.pid.into_iter().flat_map(|pid| open_paths(pid, MAX_DESCRIPTORS));
-        self.add_all(open.filter(|path| is_archive(path)), false, application);
+        let new: Vec<_> =
+            open.filter(|path| is_archive(path) && self.open_jars.put(path.clone(), ()).is_none()).collect();
+        self.add_all(new.into_iter(), false, application);
         if !self.is_held(class) {
             self.missing_packages.put(package.to_owned(), ());
         }

@@ -13,6 +13,8 @@ use crate::event::{Package, Text};
 const MAX_TEXT_BYTES: u64 = 64 * 1024;
 /// Reading a file within a jar takes as much of the budget as this many entries do.
 const COST_OF_READING: usize = 500;
+/// Text that is kept takes from the budget too, so that the budget bounds the memory.
+const BYTES_PER_ENTRY: usize = 8;
 /// Spring Boot's jars and web archives keep the application's classes and its libraries apart, in these directories.
 const APPLICATION_DIRECTORIES: [&[u8]; 2] = [b"BOOT-INF/classes/", b"WEB-INF/classes/"];
 const LIBRARY_DIRECTORIES: [&[u8]; 2] = [b"BOOT-INF/lib/", b"WEB-INF/lib/"];
@@ -142,6 +144,7 @@ fn read_text(archive: &ZipSliceArchive<&[u8]>, entry: &ZipFileHeaderRecord<'_>, 
     } else {
         DeflateDecoder::new(stored).take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
     }
+    spend(budget, bytes.len() / BYTES_PER_ENTRY)?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
