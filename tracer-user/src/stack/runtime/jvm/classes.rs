@@ -18,11 +18,13 @@ pub fn may_be_jdk(class: &str) -> bool {
     SHARED_PACKAGES.iter().any(|package| class.starts_with(package))
 }
 
-/// Whether the JVM has generated the class to call a lambda or a method handle. Java's own stack traces leave these
-/// out, and their names differ in each run.
+/// Whether the class was generated to call a lambda, a method handle or the like. Java's own stack traces leave these
+/// out, and their names differ in each run. From Java 15 on, most such names end in an address.
 pub fn is_hidden(class: &str) -> bool {
     let is_lambda_form = |name: &str| name.starts_with("LambdaForm$") || name.ends_with("$Holder");
-    class.contains("$$Lambda") || class.strip_prefix("java.lang.invoke.").is_some_and(is_lambda_form)
+    class.contains("+0x")
+        || class.contains("$$Lambda")
+        || class.strip_prefix("java.lang.invoke.").is_some_and(is_lambda_form)
 }
 
 /// Whether a class without line numbers only passes calls on, and has no source to look at.
@@ -58,6 +60,13 @@ pub fn owner(class: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn generated_classes_are_hidden_and_the_applications_own_holders_are_not() {
+        let classes =
+            ["a.Main$$Lambda$1", "a.Stub+0x000091050000", "java.lang.invoke.Invokers$Holder", "a.Main$Holder"];
+        assert_eq!(classes.map(is_hidden), [true, true, true, false]);
+    }
 
     #[test]
     fn the_owner_is_the_domain_or_the_hosted_project() {
