@@ -130,7 +130,8 @@ impl Ledger {
                 stack,
                 receiver: command.clone(),
             });
-            process.orphaning = Some(Orphaning { lost_ancestors: vec![command], signal, was_spawner_signalled, older_parent: None });
+            process.orphaning =
+                Some(Orphaning { lost_ancestors: vec![command], signal, was_spawner_signalled, older_parent: None });
         }
         let charge = self.sites.charge(&process.subject(), provenance.stack, spawned_at);
         let charge = Charge { is_adopted: process.orphaning.is_some(), ..charge };

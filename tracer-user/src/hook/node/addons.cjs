@@ -2,11 +2,13 @@
 'use strict';
 
 const { basename } = require('node:path');
+const { clearTimeout, setTimeout } = require('node:timers');
 const { isPromise } = require('node:util').types;
 const { captureCaller } = require('./callers.cjs');
 const { lowestFreeNumbers, noteTaken } = require('./free-numbers.cjs');
+const { inferred } = require('./stacks.cjs');
 const { wrapIfNodePty } = require('./terminals.cjs');
-const { beforeCallback, beforeSettling, ignoringErrors, outOfErrors, wrap } = require('./wrap.cjs');
+const { beforeSettling, ignoringErrors, outOfErrors, wrap } = require('./wrap.cjs');
 
 /**
  * Watching a call takes some thirty system calls, and most functions never open anything. So a function is watched
@@ -14,6 +16,8 @@ const { beforeCallback, beforeSettling, ignoringErrors, outOfErrors, wrap } = re
  */
 const WATCHED_CALLS = 64;
 const SAMPLING_INTERVAL = 1024;
+/** A call with a callback is taken to have opened its files after this long. */
+const CALLBACK_DELAY_MS = 100;
 const MAX_PATH_LENGTH = 1024;
 /** Whatever else an addon opens, such as an event loop, is not told apart from what other threads do meanwhile. */
 const KINDS = 'file directory device socket pipe';
@@ -33,23 +37,37 @@ function fileNamesIn(args) {
  */
 function callWatcher() {
   let quietCalls = 0;
+  /** @type {(() => void) | undefined} Looks for what the latest call with a callback has opened since. */
+  let lookAgain;
   return (args, call) => {
     if (++quietCalls > WATCHED_CALLS && quietCalls % SAMPLING_INTERVAL !== 0) return call();
+    // An earlier call must not claim what this one opens.
+    lookAgain?.();
     const origin = captureCaller();
+    if (!origin) return call();
     const freeBefore = lowestFreeNumbers();
-    /** @param {string[]} [names] */
-    const note = (names) => {
-      if (ignoringErrors(() => noteTaken(origin, freeBefore, { only: KINDS, names, is_addons: true }))) quietCalls = 0;
+    /** @type {(stack: import('./stacks.cjs').Stack, names?: string[]) => void} */
+    const note = (stack, names) => {
+      const details = { only: KINDS, names, is_addons: true };
+      if (ignoringErrors(() => noteTaken({ ...origin, stack }, freeBefore, details))) quietCalls = 0;
     };
     // By the time that work on the thread pool is done, other code has opened files too. So only those count that
     // the call has named.
     const names = fileNamesIn(args);
-    if (names.length > 0) beforeCallback(args, () => note(names));
+    if (names.length > 0 && args.some((value) => typeof value === 'function')) {
+      // The callback is not wrapped, because an addon may compare it with one that it is given later.
+      const timer = setTimeout(() => lookAgain?.(), CALLBACK_DELAY_MS).unref();
+      lookAgain = () => {
+        clearTimeout(timer);
+        lookAgain = undefined;
+        note(inferred(origin.stack), names);
+      };
+    }
     try {
       const result = call();
-      return names.length > 0 && isPromise(result) ? beforeSettling(result, () => note(names)) : result;
+      return names.length > 0 && isPromise(result) ? beforeSettling(result, () => note(origin.stack, names)) : result;
     } finally {
-      note();
+      note(origin.stack);
     }
   };
 }

@@ -158,6 +158,14 @@ function join(stack, earlier, isThroughPool) {
   return cache(key, newStack(frames, { complete: true, through_pool: isThroughPool }));
 }
 
+const NO_FRAMES = newStack([], { complete: true });
+
+/**
+ * Returns `stack` with all its frames marked as `join` marks them.
+ * @param {Stack} stack
+ */
+const inferred = (stack) => join(NO_FRAMES, stack, false);
+
 /** @param {number} generation Only the stacks that this generation of the journal holds are kept. */
 function forgetAllBut(generation) {
   for (const [key, stack] of stackCache) if (stack.generation !== generation) stackCache.delete(key);
@@ -167,4 +175,4 @@ function forgetAllBut(generation) {
 /** Stands for the garbage collector, which closes a descriptor from no line of the program. */
 const COLLECTOR = newStack([], { complete: true, is_collector: true });
 
-module.exports = { COLLECTOR, captureOrigin, forgetAllBut, join, now, stackOf, stringify, takeTrace };
+module.exports = { COLLECTOR, captureOrigin, forgetAllBut, inferred, join, now, stackOf, stringify, takeTrace };
