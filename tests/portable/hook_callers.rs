@@ -68,6 +68,13 @@ fn a_pool_that_the_hook_does_not_recognise_is_followed_by_its_writes() {
 }
 
 #[test]
+fn a_response_that_only_the_collector_cancelled_is_reported() {
+    for (fixture, _upstreams) in with_upstreams("node/dropped_responses.js", "") {
+        assert_eq!(fixture.trace(&mut fixture.start(&[]), 1).collected_by_line(), ["dropped 5"]);
+    }
+}
+
+#[test]
 fn an_open_that_a_library_puts_off_is_charged_to_its_caller_as_approximate() {
     for (fixture, _upstreams) in with_upstreams("hooked/deferred.js", "chokidar got ioredis") {
         let report = fixture.trace(&mut fixture.start(&[]), 5);

@@ -108,7 +108,8 @@ fn a_terminal_that_node_pty_cannot_get_is_a_failure_at_its_caller() {
 #[test]
 fn what_an_addon_opens_is_charged_to_its_caller() {
     // better-sqlite3 needs Node 22 or later.
-    let fixture = fixture_per_node("hooked/addons.js").last().unwrap().with_packages("better-sqlite3 classic-level leveldown");
+    let fixture =
+        fixture_per_node("hooked/addons.js").last().unwrap().with_packages("better-sqlite3 classic-level leveldown");
     // LevelDB holds its lock, its two logs and its manifest, and SQLite the database and its log.
     assert_eq!(fixture.trace(&mut fixture.start(&[]), 5).alarms_by_line(), ["callback 20", "level 20", "sqlite 10"]);
 }

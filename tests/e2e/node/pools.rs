@@ -76,10 +76,6 @@ fn a_response_that_only_the_collector_cancelled_is_reported() {
         let program = node.program("dropped_responses.js", &["--expose-gc", "SCRIPT"]);
         let _upstreams = start_upstreams(&node, &program);
         let (_target, report) = trace(&program, 1);
-        let collected = report.sites().iter().filter(|site| site["closed_by_collector"] != 0);
-        let counts: Vec<_> = collected
-            .map(|site| format!("{} {}", report.label(&site["application_frame"]), site["closed_by_collector"]))
-            .collect();
-        assert_eq!(counts, ["dropped 5"]);
+        assert_eq!(report.collected_by_line(), ["dropped 5"]);
     }
 }

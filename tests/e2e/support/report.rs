@@ -88,6 +88,14 @@ impl Report {
         lines
     }
 
+    /// Describes each site that the garbage collector has closed for as `LABEL COUNT`, with the application's line.
+    pub fn collected_by_line(&self) -> Vec<String> {
+        let collected = self.sites().iter().filter(|site| site["closed_by_collector"] != 0);
+        collected
+            .map(|site| format!("{} {}", self.label(&site["application_frame"]), site["closed_by_collector"]))
+            .collect()
+    }
+
     /// The labels of the frames in a site's first stack, innermost first, without the frames of the runtime.
     pub fn call_path(&self, site: &Value) -> Vec<String> {
         let frames = items(&site["stacks"][0]["frames"]).iter().filter(|frame| frame["runtime"] == false);

@@ -71,6 +71,15 @@ function lend(socket, use) {
   record(connection, use);
 }
 
+/** @param {object | undefined} socket A socket that is being closed because the garbage collector has found its user. */
+function recordCollected(socket) {
+  const note = connectionOf(socket)?.note;
+  if (note) journal.recordCollected(note);
+}
+
+/** @param {object} value */
+const isConnection = (value) => connections.has(value);
+
 /** @param {Stack} dialler */
 const mayBePooled = (dialler) => dialler.mayHavePool || !dialler.hasApplication;
 
@@ -103,4 +112,4 @@ function install() {
   beforeMethod(net.Socket.prototype, '_writeGeneric', onWrite);
 }
 
-module.exports = { add, install, isConnection: (/** @type {object} */ value) => connections.has(value), lend, setNote };
+module.exports = { add, install, isConnection, lend, recordCollected, setNote };

@@ -18,10 +18,12 @@ const CHECKOUT_METHODS = ['acquire', 'checkOut', 'connect', 'getConnection'];
 /** A client keeps its socket this many properties away at most, as in `client.connection.stream`. */
 const MAX_SOCKET_DEPTH = 3;
 const MAX_SEARCHED_OBJECTS = 200;
+/** `fetch` gives this reason when it ends the connection of a response that was dropped unread. */
+const RESPONSE_COLLECTED = 'Response object has been garbage collected';
 
 /** @type {WeakMap<object, Stack | undefined>} The call that made each request of `http` or `fetch`. */
 const requesters = new WeakMap();
-/** @type {WeakMap<object, object>} The socket of each client that a pool has lent out. */
+/** @type {WeakMap<object, object>} The socket of each client that a pool has lent out, and of each request of `fetch`. */
 const sockets = new WeakMap();
 /** @type {WeakSet<object>} */
 const seenPrototypes = new WeakSet();
@@ -111,7 +113,13 @@ function install() {
     ignoringErrors(() => requesters.set(request, captureCaller()?.stack));
   });
   subscribe('undici:client:sendHeaders', (/** @type {any} */ { request, socket }) => {
-    ignoringErrors(() => connections.lend(socket, { how: 'checkout', stack: requesters.get(request) }));
+    ignoringErrors(() => {
+      sockets.set(request, socket);
+      connections.lend(socket, { how: 'checkout', stack: requesters.get(request) });
+    });
+  });
+  subscribe('undici:request:error', (/** @type {any} */ { request, error }) => {
+    if (error === RESPONSE_COLLECTED) ignoringErrors(() => connections.recordCollected(sockets.get(request)));
   });
 }
 
