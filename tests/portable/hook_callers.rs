@@ -76,7 +76,7 @@ fn a_response_that_only_the_collector_cancelled_is_reported() {
 
 #[test]
 fn an_open_that_a_library_puts_off_is_charged_to_its_caller_as_approximate() {
-    for (fixture, _upstreams) in with_upstreams("hooked/deferred.js", "chokidar got ioredis") {
+    for (fixture, _upstreams) in with_upstreams("node/deferred_opens.js", "chokidar got ioredis") {
         let report = fixture.trace(&mut fixture.start(&[]), 5);
         // On macOS the folders and their files are two resources, and so two sites.
         let watched: &[&str] =

@@ -21,7 +21,7 @@ fn a_second_close_by_the_collector_is_explained_although_it_ends_the_process() {
         target.rounds(1);
         target.start_round();
         let report = Report::parse(&tracer.wait().1, &fixture.program);
-        assert_eq!(double_closes(&report), ["1 zero: work:15, collector"]);
+        assert_eq!(double_closes(&report), ["1 zero: first, collector"]);
     }
 }
 

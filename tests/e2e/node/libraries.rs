@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::nodes;
+use super::{nodes, start_upstreams};
 use crate::support::{assert_has, items, text, trace, trace_as_text};
 
 #[test]
@@ -81,4 +81,19 @@ fn express_under_load_raises_an_alarm_only_for_the_route_that_leaks() {
     assert_eq!(healthy.alarms(), [""; 0]);
     let (_target, leaking) = trace(&node.program("server.js", &["SCRIPT", "leak"]), 1);
     assert_eq!(leaking.alarms(), [format!("leak leak {}", leaking.site("leak")["open"])]);
+}
+
+#[test]
+fn where_a_library_hides_its_caller_no_line_is_blamed_and_the_hook_is_suggested() {
+    let node = nodes().last().unwrap();
+    let program = node.script("deferred_opens.js");
+    let _upstreams = start_upstreams(&node, &program);
+    let (_target, report) = trace(&program, 6);
+    let alarm_in = |package| {
+        let mut alarms = report.sites().iter().filter(|site| site["alarm"] == true);
+        alarms.find(|site| site["package"]["name"] == package).unwrap()
+    };
+    assert_eq!(report.label(&alarm_in("ioredis")["application_frame"]), "leak ioredis");
+    assert!(alarm_in("got")["application_frame"].is_null() && alarm_in("chokidar")["application_frame"].is_null());
+    assert_has(&report.warnings(), &["A caller is hidden", "fdtrace hook node"]);
 }

@@ -13,6 +13,8 @@ use crate::report::{self, Condition, Counts, Growth, Holder, Holdings, Reason, S
 const TIMELINE_POINTS: u32 = 24;
 /// A held site that grew in this many bursts is shown, because it may be a leak that needs a longer trace.
 const MIN_NOTABLE_BURSTS: u64 = 3;
+/// The hook rounds its times down to this.
+const HOOK_PRECISION: Time = Time::from_millis(1);
 
 pub struct JudgedSite<'a> {
     pub site: &'a Site,
@@ -71,7 +73,8 @@ pub fn describe(ledger: &Ledger, judged: JudgedSite<'_>) -> report::Site {
         closed_by_collector: site.collected,
         counts,
         older_alike: 0,
-        open_before_trace: oldest_first.partition_point(|member| member.charge.since < ledger.start) as u64,
+        open_before_trace: oldest_first.partition_point(|member| member.charge.since + HOOK_PRECISION < ledger.start)
+            as u64,
         connections: connections::summarize(ledger, site, members),
         usage: usage::summarize(&share),
         remedy: usage::remedy(ledger, site, &share, verdict),
@@ -106,11 +109,10 @@ fn growth(share: &Share<'_>, open_times: &[Time], verdict: Verdict) -> Option<Gr
 
 fn summarize(ledger: &Ledger, members: &[&Member]) -> Holdings {
     let mut holdings = holdings::summarize(members.iter().map(|member| &member.subject));
-    if ledger.is_of_macos()
-        && ledger.watch_limit.is_none()
-        && let Some(count) = holdings.kinds.remove(&Kind::Watch)
+    if let Some(&count) = holdings.kinds.get(&Kind::Watch)
+        && ledger.tables.has_directory_watchers()
     {
-        holdings.kinds.insert(Kind::DirectoryWatcher, count);
+        holdings.kinds = [(Kind::DirectoryWatcher, count)].into();
     }
     holdings
 }

@@ -69,10 +69,16 @@ fn are_users_seen(ledger: &Ledger, site: &Site) -> bool {
     table.is_some_and(|table| table.entries.values().any(|entry| entry.connection.is_some()))
 }
 
+/// Whether a leak in a Node library has no line of the application at all, as when the library has put its work off.
+fn ends_in_library(site: &Site) -> bool {
+    let is_javascript = site.frame.as_ref().is_some_and(|frame| frame.language == Language::JavaScript);
+    site.alarm && is_javascript && site.package.is_some() && site.application_frame.is_none()
+}
+
 fn of_hidden_callers(ledger: &Ledger, shown: &[&Site]) -> Vec<Warning> {
     let is_hidden_in = |language| {
         let is_in_language = |frame: &Frame| frame.language == language;
-        let is_hidden = |site: &Site| site.caller_hidden || site.connections.grouped_by_peer;
+        let is_hidden = |site: &Site| site.caller_hidden || site.connections.grouped_by_peer || ends_in_library(site);
         shown.iter().any(|site| is_hidden(site) && site.frame.as_ref().is_some_and(is_in_language))
     };
     let mut warnings = Vec::new();

@@ -45,7 +45,7 @@ impl EventQueue {
     /// and costs the ledger no more memory.
     pub fn define_stack(&mut self, stack: Stack) -> StackHandle {
         let mut hasher = DefaultHasher::new();
-        (&stack.frames, stack.complete, stack.cleanup).hash(&mut hasher);
+        (&stack.frames, stack.complete).hash(&mut hasher);
         let id = StackId(hasher.finish());
         let handle = self.defined_stacks.entry(id).or_insert_with(|| {
             self.events.push(Event { at: Time::ZERO, fact: Fact::Stack(id, Box::new(stack)) });

@@ -58,12 +58,16 @@ impl HookReader {
     pub fn take_failure(
         &mut self,
         pid: Pid,
+        call: &str,
         errno: &str,
         path: Option<&str>,
         events: &mut EventQueue,
     ) -> Option<Failure> {
         let notes = self.processes.get_mut(&pid)?;
+        // The hook has other names for most calls, but a close and a spawn both fail with EBADF.
+        let is_close = |call: &str| call.contains("close");
         let noted = (notes.failures.iter_mut().take(MAX_CANDIDATES))
+            .filter(|failure| is_close(&failure.call) == is_close(call))
             .find(|failure| failure.count > 0 && failure.errno == errno && failure.path.as_deref() == path)?;
         noted.count -= 1;
         let failure = Failure { count: 1, ..notes.resolver.failure(pid, noted, events) };

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::notes::{Note, NotedFailure, NotedStack};
 use super::records::Header;
 use crate::event::{
-    Attempt, Cleanup, EventQueue, Failure, FirstClose, Gap, Pid, Provenance, Resource, Stack, StackId, Text,
+    Attempt, Cleanup, EventQueue, Failure, FirstClose, Frame, Gap, Pid, Provenance, Resource, Stack, StackId, Text,
 };
 use crate::os::{Filesystem, Identity};
 use crate::stack::{CallSiteResolver, call_site_resolver};
@@ -18,6 +18,12 @@ pub struct Resolver {
     latest: Option<(String, Option<Box<dyn CallSiteResolver>>)>,
 }
 
+/// No script is running when the collector closes something, so one frame of the runtime stands for it.
+fn collector_stack() -> Stack {
+    let frame = Frame { function: Some("(garbage collector)".into()), runtime: true, ..Frame::default() };
+    Stack { frames: vec![frame], complete: true, cleanup: Some(Cleanup::Collector), ..Stack::default() }
+}
+
 impl Resolver {
     /// `started` is when the process started. Its files are read from `filesystem`, with the rights of `identity`.
     pub fn new(started: SystemTime, filesystem: Filesystem, identity: Identity) -> Self {
@@ -27,12 +33,14 @@ impl Resolver {
     /// The first call for a stack applies source maps, reads the blamed line, and emits the stack.
     pub fn stack_id(&mut self, noted: &NotedStack, events: &mut EventQueue) -> StackId {
         let handle = noted.handle.get_or_init(|| {
+            if noted.is_collector {
+                return events.define_stack(collector_stack());
+            }
             let Some(call_sites) = self.for_runtime_of(&noted.header) else {
                 events.push_gap(Gap::HookTooNew);
                 return events.define_stack(Stack::default());
             };
             let mut stack = call_sites.resolve(&noted.call_sites, noted.complete);
-            stack.cleanup = noted.is_collector.then_some(Cleanup::Collector);
             stack.through_pool |= noted.through_pool;
             for gap in call_sites.drain_gaps() {
                 events.push_gap(gap);

@@ -55,11 +55,14 @@ pub fn warning_text(warning: &Warning) -> String {
         }
         Warning::JavascriptCallerHidden { async_stacks: AsyncStacks::Off } => {
             "A caller is hidden, because the runtime made the call later. fdtrace follows ticks only in bursts, \
-             so another site may name it. --async-stacks follows them all."
+             so another site may name it. --async-stacks follows them all, and the hook (fdtrace hook node, with \
+             --backend poll) also follows promises that nothing awaits."
                 .into()
         }
         Warning::JavascriptCallerHidden { async_stacks: AsyncStacks::On } => {
-            "A caller is hidden even from --async-stacks: it ran before the attach, or through a promise that nothing awaited.".into()
+            "A caller is hidden even from --async-stacks: it ran before the attach, or through a promise that nothing \
+             awaited. The hook (fdtrace hook node, with --backend poll) can name such callers."
+                .into()
         }
         Warning::JavascriptFramesUnread => {
             "Some JavaScript frames were gone before they could be read, as when a program exits at once.".into()

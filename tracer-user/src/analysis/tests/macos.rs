@@ -10,6 +10,8 @@ const LINE: u32 = 7;
 /// macOS reveals no limit on descriptors. Eleven of the machine's terminals are in use.
 fn on_a_mac(command: &str) -> Scenario {
     let mut scenario = Scenario::without_limit(command);
+    let clock = SystemTime::UNIX_EPOCH;
+    scenario.emit(Fact::Began { backend: "dtrace".into(), clock, async_stacks: false, is_sampled: false });
     scenario.emit(Fact::SpawnCeiling(10_240));
     scenario.emit(Fact::Terminals(Terminals { limit: 511, in_use: 11 }));
     scenario

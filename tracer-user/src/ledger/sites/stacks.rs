@@ -80,10 +80,9 @@ impl Stacks {
         self.get(id)?.cleanup
     }
 
-    /// A stack without frames is ignored, so that its id means the same as no stack. The exception is the one
-    /// that a hook gives for the garbage collector.
+    /// A stack without frames is ignored, so that its id means the same as no stack.
     pub(in crate::ledger) fn define(&mut self, id: StackId, mut stack: Stack) {
-        if stack.frames.is_empty() && stack.cleanup.is_none() {
+        if stack.frames.is_empty() {
             return;
         }
         stack.frames = collapse_recursion(stack.frames);

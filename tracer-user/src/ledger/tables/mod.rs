@@ -277,6 +277,12 @@ impl Tables {
         paths
     }
 
+    /// Whether the watches are the directory watchers of macOS, which belong to the hook's journal.
+    pub fn has_directory_watchers(&self) -> bool {
+        let mut entries = self.tables.values().flat_map(|table| table.entries.values());
+        entries.any(|entry| entry.instance.is_some() && entry.description.is_journal())
+    }
+
     /// How many of the table's watches are older than the trace.
     pub fn older_watches(&self, table: &Table) -> usize {
         let older = table.entries.values().filter(|entry| entry.is_older_than_trace());

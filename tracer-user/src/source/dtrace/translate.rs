@@ -121,7 +121,7 @@ impl Translator {
                 let call = calls::plain_name(call);
                 let errno = errno_name(*errno);
                 let path = path_text(path);
-                let noted = context.hook.take_failure(pid, &errno, path.as_deref(), &mut context.events);
+                let noted = context.hook.take_failure(pid, &call, &errno, path.as_deref(), &mut context.events);
                 let stack = noted.as_ref().map_or(stack, |noted| noted.stack);
                 let attempt = match (noted.map(|noted| noted.attempt), *closed) {
                     // The hook knows the script that made the first close, where DTrace has only a thread of the pool.
