@@ -13,10 +13,16 @@ use crate::{shell, tools};
 pub fn cargo(subcommand: &str, target: &str) -> Result<Command> {
     let mut command = shell::cargo();
     command.args([subcommand, "--locked", "--target", target]);
+    use_sysroot(&mut command, target)?;
+    Ok(command)
+}
+
+/// Gives a command that runs cargo a standard library for `target`.
+pub fn use_sysroot(command: &mut Command, target: &str) -> Result<()> {
     if let Some(sysroot) = sysroot(target)? {
         command.env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display()));
     }
-    Ok(command)
+    Ok(())
 }
 
 /// Returns a sysroot with the target's standard library, which is built on first use. Returns `None` if no sysroot is

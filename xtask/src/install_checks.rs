@@ -61,10 +61,15 @@ fn install_and_trace(root: &Path, source: &[&str]) -> Result<()> {
 }
 
 /// Checks that the fdtrace which is installed below `root` names the leak of the bundled example.
-fn trace_with(root: &Path) -> Result<()> {
+pub fn trace_with(root: &Path) -> Result<()> {
     let mut fdtrace = as_root(root.join("bin/fdtrace"));
     let report = shell::output(fdtrace.arg("--").arg(build_example()?).arg(root).current_dir(root))?;
-    ensure!(report.contains("LEAK") && report.contains("indexer.c:"), "{root:?} missed the leak:\n{report}");
-    println!("The install in {} names the leak.", root.display());
+    ensure_names_leak(&root.display().to_string(), &report, "indexer.c:")
+}
+
+/// `install` says which fdtrace has written the text `report`, and `place` is the start of the leaking line's.
+pub fn ensure_names_leak(install: &str, report: &str, place: &str) -> Result<()> {
+    ensure!(report.contains("LEAK") && report.contains(place), "the install for {install} missed the leak:\n{report}");
+    println!("The install for {install} names the leak.");
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cross;
+mod dist;
 mod ebpf;
 mod install;
 mod install_checks;
@@ -33,6 +34,8 @@ enum Task {
     },
     /// Build fdtrace, and install it where sudo finds it, with its man pages and completions
     Install(install::Options),
+    /// Build the archives and packages for Linux and macOS, in target/dist
+    Dist(dist::Options),
     /// Install what the tests need, and run them as root
     Test {
         /// Test every supported Node, Python and Java, not only the oldest and newest
@@ -71,6 +74,7 @@ fn perform(task: Task) -> Result<ExitCode> {
     match task {
         Task::Run { arguments } => return run::run(&arguments),
         Task::Install(options) => install::install(&options)?,
+        Task::Dist(options) => dist::dist(&options)?,
         Task::Test { all_runtimes, arguments } => {
             let runtimes = if all_runtimes { Runtimes::All } else { Runtimes::OldestAndNewest };
             test::test(runtimes, &arguments)?;

@@ -8,6 +8,8 @@ use anyhow::Result;
 use crate::test::languages::DEBIAN_PYTHON;
 use crate::{shell, tools};
 
+const PYTHON: &str = if cfg!(target_os = "linux") { DEBIAN_PYTHON } else { "python3" };
+
 /// The tests of orphans run `uvx` as a wrapper.
 pub fn uvx() -> Result<PathBuf> {
     program("uv", "0.9.5", "bin/uvx")
@@ -18,15 +20,26 @@ pub fn zig() -> Result<PathBuf> {
     program("ziglang", "0.17.1", "ziglang/zig")
 }
 
+pub fn cargo_zigbuild() -> Result<PathBuf> {
+    program("cargo-zigbuild", "0.24.1", "bin/cargo-zigbuild")
+}
+
+/// A command that runs the Python Packaging Authority's `wheel`.
+pub fn wheel() -> Result<Command> {
+    let directory = program("wheel", "0.48.0", "wheel")?.join("..");
+    let mut command = Command::new(PYTHON);
+    command.args(["-m", "wheel"]).env("PYTHONPATH", directory);
+    Ok(command)
+}
+
 /// Installs a package into the cache, and returns the full path of the file at `path` in it.
 fn program(package: &str, version: &str, path: &str) -> Result<PathBuf> {
     let directory = tools::cache()?.join(format!("{package}-{version}"));
     let program = directory.join(path);
     if !program.exists() {
         tools::install_packages(&["python3-pip"])?;
-        let python = if cfg!(target_os = "linux") { DEBIAN_PYTHON } else { "python3" };
         let install = ["-m", "pip", "install", "--quiet", "--only-binary=:all:", &format!("{package}=={version}")];
-        shell::run(Command::new(python).args(install).arg("--target").arg(directory))?;
+        shell::run(Command::new(PYTHON).args(install).arg("--target").arg(directory))?;
     }
     Ok(program)
 }

@@ -1,9 +1,9 @@
 //! Fetches the tools that building the probes and testing need. They are kept in the user's cache.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
@@ -40,6 +40,41 @@ pub fn install_packages(packages: &[&str]) -> Result<()> {
     shell::run(as_root("apt-get").args(["update", "-qq"]))?;
     let install = ["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--yes", "--no-install-recommends"];
     shell::run(as_root("env").args(install).args(missing))
+}
+
+/// Unpacks packages of another release of Debian, without their dependencies. apt runs with a state of its own, so that
+/// the host's sources stay as they are.
+pub fn unpack_debian_packages(release: &str, packages: &[&str], directory: &Path) -> Result<()> {
+    let state = directory.join("apt");
+    fs::create_dir_all(state.join("lists/partial"))?;
+    fs::write(state.join("status"), "")?;
+    let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
+    fs::write(state.join("sources.list"), format!("deb [signed-by={keyring}] {} {release} main\n", mirror()?))?;
+    let apt = |arguments: &[&str]| {
+        let mut command = Command::new("apt-get");
+        for (option, name) in
+            [("State", ""), ("Cache", ""), ("State::status", "status"), ("Etc::sourcelist", "sources.list")]
+        {
+            command.arg("-o").arg(format!("Dir::{option}={}", state.join(name).display()));
+        }
+        command.args(["-o", "Dir::Etc::sourceparts=-", "-o", "Acquire::Retries=3", "-qq"]);
+        shell::run(command.args(arguments).current_dir(&state))
+    };
+    apt(&["update"])?;
+    apt(&[&["download"], packages].concat())?;
+    shell::run(
+        Command::new("sh")
+            .args(["-c", "for package in *.deb; do dpkg-deb --extract $package .. || exit; done"])
+            .current_dir(&state),
+    )?;
+    Ok(fs::remove_dir_all(state)?)
+}
+
+/// The mirror from which the host gets Debian's own packages.
+fn mirror() -> Result<String> {
+    let query = ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"];
+    let mirrors = shell::output(Command::new("apt-get").args(query))?;
+    Ok(mirrors.lines().next().context("apt knows no mirror of Debian: run `apt-get update`")?.to_owned())
 }
 
 /// The directory of LLVM's programs.

@@ -27,6 +27,7 @@ pub mod service;
 mod signals;
 mod sockets;
 pub mod stream;
+pub mod sudo;
 pub mod system;
 
 use crate::event::Text;

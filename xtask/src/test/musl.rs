@@ -1,10 +1,9 @@
 //! Fetches a Node that is built for musl, as Alpine's is, and a musl that is new enough to run it.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::languages::DEBIAN_PYTHON;
 use crate::{shell, tools};
@@ -33,38 +32,11 @@ fn node() -> Result<PathBuf> {
     Ok(node)
 }
 
-/// Unpacks the package into the cache. apt runs with a state of its own, so that the host's sources stay as they are.
 fn musl() -> Result<PathBuf> {
     let directory = tools::cache()?.join(format!("musl-{DEBIAN_RELEASE}"));
     let library = directory.join("usr/lib/x86_64-linux-musl/libc.so");
-    if library.exists() {
-        return Ok(library);
+    if !library.exists() {
+        tools::unpack_debian_packages(DEBIAN_RELEASE, &["musl"], &directory)?;
     }
-    let state = directory.join("apt");
-    fs::create_dir_all(state.join("lists/partial"))?;
-    fs::write(state.join("status"), "")?;
-    let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
-    fs::write(state.join("sources.list"), format!("deb [signed-by={keyring}] {} {DEBIAN_RELEASE} main\n", mirror()?))?;
-    let apt = |arguments: &[&str]| {
-        let mut command = Command::new("apt-get");
-        for (option, name) in
-            [("State", ""), ("Cache", ""), ("State::status", "status"), ("Etc::sourcelist", "sources.list")]
-        {
-            command.arg("-o").arg(format!("Dir::{option}={}", state.join(name).display()));
-        }
-        command.args(["-o", "Dir::Etc::sourceparts=-", "-o", "Acquire::Retries=3", "-qq"]);
-        shell::run(command.args(arguments).current_dir(&state))
-    };
-    apt(&["update"])?;
-    apt(&["download", "musl"])?;
-    shell::run(Command::new("sh").args(["-c", "dpkg-deb --extract musl_*.deb .."]).current_dir(&state))?;
-    fs::remove_dir_all(state)?;
     Ok(library)
-}
-
-/// The mirror from which the host gets Debian's own packages.
-fn mirror() -> Result<String> {
-    let query = ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"];
-    let mirrors = shell::output(Command::new("apt-get").args(query))?;
-    Ok(mirrors.lines().next().context("apt knows no mirror of Debian: run `apt-get update`")?.to_owned())
 }

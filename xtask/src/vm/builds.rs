@@ -93,7 +93,7 @@ impl Builder {
     }
 
     fn unpack(&self, archive: &[u8]) -> Result<()> {
-        super::make_empty(&self.directory())?;
+        shell::make_empty(&self.directory())?;
         fs::write(self.scratch.join("files.tar"), archive)?;
         let extract = ["-xf", "../files.tar", "--warning=no-timestamp"];
         shell::run(Command::new("tar").args(extract).current_dir(self.directory()))

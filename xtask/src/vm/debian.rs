@@ -42,7 +42,7 @@ impl Debian {
         let contents = [PACKAGES, BUILD_PACKAGES, kernel.modules()].concat().join("\n");
         if fs::read_to_string(&stamp).ok().as_ref() != Some(&contents) {
             eprintln!("Fetching Debian's kernel and programs for {}", architecture.debian_name());
-            super::make_empty(&directory)?;
+            shell::make_empty(&directory)?;
             let apt = Apt::start(architecture, directory.join("apt"))?;
             debian.unpack_programs(&apt)?;
             debian.unpack_kernel(&apt, kernel)?;

@@ -11,13 +11,12 @@ mod kernel;
 mod qemu;
 mod selection;
 
-use std::path::Path;
-use std::{fs, panic, thread};
+use std::{panic, thread};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use architecture::Architecture;
+pub use architecture::Architecture;
 use guest::Guest;
 use kernel::Kernel;
 
@@ -57,12 +56,4 @@ pub fn test(options: &Options) -> Result<()> {
         }
         running.into_iter().try_for_each(|guest| guest.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
     })
-}
-
-/// Creates a directory, or empties it if it exists.
-fn make_empty(directory: &Path) -> Result<()> {
-    if directory.exists() {
-        fs::remove_dir_all(directory)?;
-    }
-    Ok(fs::create_dir_all(directory)?)
 }

@@ -17,12 +17,11 @@ use crate::hook::{HookDirectory, TableSnapshot, Waiting, Watches};
 use crate::os::clock::Clock;
 use crate::os::process_list::ProcessList;
 use crate::os::system::RunState;
-use crate::os::{Listing, System};
+use crate::os::{Listing, System, sudo};
 use crate::source::Options;
 use crate::source::session::{Backend, Context, Progress, Reconciling, Registered, Registration, Session, Start};
 
 pub const PROGRAM: &str = "/usr/sbin/dtrace";
-const NEEDS_ROOT: &str = "DTrace needs root: run the same command with sudo";
 const PROBES_HIDDEN: &str = "System Integrity Protection hides DTrace's probes: \
      start the Mac in Recovery, run `csrutil enable --without dtrace`, and restart";
 
@@ -49,10 +48,14 @@ struct DtraceBackend {
     last_error: Option<Text>,
 }
 
+fn needs_root() -> String {
+    format!("DTrace needs root: {}", sudo::advice())
+}
+
 /// Says why DTrace cannot be used, as far as that shows without starting it.
 pub fn check(system: &dyn System) -> Result<()> {
     ensure!(system.allows_dtrace(), PROBES_HIDDEN);
-    ensure!(nix::unistd::geteuid().is_root(), NEEDS_ROOT);
+    ensure!(nix::unistd::geteuid().is_root(), needs_root());
     Ok(())
 }
 
@@ -97,7 +100,7 @@ fn wait_for_probes(supervisor: &mut Supervisor) -> Result<(SystemTime, Vec<Messa
                 }
             }
             Some(Message::Diagnostic(Diagnostic::SystemIntegrityProtection, _)) => bail!(PROBES_HIDDEN),
-            Some(Message::Diagnostic(Diagnostic::NeedsRoot, _)) => bail!(NEEDS_ROOT),
+            Some(Message::Diagnostic(Diagnostic::NeedsRoot, _)) => bail!(needs_root()),
             _ => {}
         }
     }

@@ -16,7 +16,7 @@ use crate::hook::{Age, HookDirectory, Signal, Waiting};
 use crate::os::clock::Clock;
 use crate::os::process_list::ProcessList;
 use crate::os::system::RunState;
-use crate::os::{Listing, System};
+use crate::os::{Listing, System, sudo};
 use crate::source::Options;
 use crate::source::session::{
     Backend, Context, Progress, Reconciling, Registered, Registration, SentSignal, Session, SignalRouter, Start,
@@ -48,7 +48,7 @@ pub fn check(system: &dyn System, targets: &[Pid]) -> Result<()> {
                 bail!("even root may not look into process {pid} here: run fdtrace as its user, or on the host")
             }
             Err(ErrorKind::PermissionDenied) => {
-                bail!("process {pid} is another user's, so tracing it needs root: run the same command with sudo")
+                bail!("process {pid} is another user's, so tracing it needs root: {}", sudo::advice())
             }
             Err(ErrorKind::NotFound) => bail!("process {pid} has just exited: start it again"),
             _ => {}

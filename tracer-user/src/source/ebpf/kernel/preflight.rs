@@ -28,7 +28,7 @@ pub fn check_kernel() -> Result<()> {
         if nix::unistd::geteuid().is_root() {
             bail!("root lacks the capabilities that eBPF needs here: start this container with `--privileged`");
         }
-        bail!("tracing needs root: run the same command with sudo");
+        bail!("tracing needs root: {}", crate::os::sudo::advice());
     }
     check_lockdown(&fs::read_to_string(LOCKDOWN).unwrap_or_default())?;
     ensure!(
