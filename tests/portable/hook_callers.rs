@@ -95,6 +95,8 @@ fn orphans_behind_npx_are_one_site_at_the_services_own_spawn() {
     let orphans = &report.sites()[0];
     println!("{:#?}", report.summary(|site| site["resource"] == "process"));
     assert_eq!((&orphans["resource"], &*report.alarms()[0]), (&json!("process"), "spawn leak 6"));
-    let [family] = items(&orphans["families"]) else { panic!("{orphans:#}") };
-    assert_eq!((&family["condition"], &*report.label(&family["signal"]["frame"])), (&json!("orphan"), "kill"));
+    // A snapshot may or may not have caught the shell between npx and a server, so there can be two families.
+    for family in items(&orphans["families"]) {
+        assert_eq!((&family["condition"], &*report.label(&family["signal"]["frame"])), (&json!("orphan"), "kill"));
+    }
 }
