@@ -24,6 +24,7 @@ async function main() {
   for (const wrapped of [...functions, ChildProcess.prototype.spawn, net.Socket.prototype.connect, process.kill]) {
     say(wrapped.name, wrapped.length, Reflect.ownKeys(wrapped).map(String));
   }
+  say(Object.keys(Object.getOwnPropertyDescriptor(net.Socket.prototype, '_destroy')));
   say(Object.keys(globalThis), Object.keys(fs), Error.stackTraceLimit, String(Error.prepareStackTrace));
   say(process.getActiveResourcesInfo(), (await import('node:fs')).openSync === fs.openSync);
 

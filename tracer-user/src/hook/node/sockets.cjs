@@ -13,7 +13,7 @@ const descriptors = require('./descriptors.cjs');
 const { removeOwnFrames } = require('./errors.cjs');
 const journal = require('./journal.cjs');
 const traffic = require('./traffic.cjs');
-const { beforeMethod, ignoringErrors, symbolOf, wrap } = require('./wrap.cjs');
+const { ignoringErrors, symbolOf, wrap } = require('./wrap.cjs');
 
 /** @type {WeakMap<object, import('./stacks.cjs').Origin | undefined>} The call that asked for each socket or server. */
 const origins = new WeakMap();
@@ -95,8 +95,7 @@ module.exports = function install() {
   });
   // When a host name has several addresses, Node tries each with a new handle.
   around(connection, symbolOf(connection, 'kReinitializeHandle'), { before: noteClose, after: noteOpen });
-  // `destroy` marks the socket before it looks this method up, which tells that from any other look.
-  beforeMethod(connection, '_destroy', (socket) => socket.destroyed && noteClose(socket));
+  around(connection, '_destroy', { before: noteClose });
 
   around(net.Server.prototype, 'listen', { before: rememberOrigin });
   around(net.Server.prototype, '_listen2', {
