@@ -154,8 +154,8 @@ fn new_terminals(ledger: &Ledger) -> usize {
 
 /// Whether a failed call shows that the limit is still reached.
 ///
-/// Other processes share the limits on inotify and on terminals, and what those hold is not counted. So a refusal is
-/// enough there, however low the count is.
+/// Other processes share the limits on inotify and on terminals, and fdtrace does not follow what those processes
+/// open. So a refusal is enough there, however low the count is.
 fn was_refused(ledger: &Ledger, process: &Process, limit_of: LimitOf, has_little_room: bool) -> bool {
     let lacked = |resource| process.exhausted.contains(&resource);
     match limit_of {

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
 use super::Runtimes;
 use crate::{shell, tools};
@@ -39,12 +39,8 @@ pub fn debian_jdk() -> Result<PathBuf> {
 
 /// The package's dependencies are left out, because they serve only programs that draw.
 fn from_conda(version: &str) -> Result<PathBuf> {
-    let prefix = tools::cache()?.join(format!("openjdk-{version}"));
-    if !prefix.join("bin/javac").exists() {
-        ensure!(shell::is_on_path("micromamba"), "the tests need conda-forge's openjdk: install micromamba");
-        shell::run(tools::conda_create(&prefix).args(["--no-deps", &format!("openjdk={version}")]))?;
-    }
-    Ok(prefix.join("bin"))
+    let javac = tools::conda_version("openjdk", version, "javac", &["--no-deps"])?;
+    Ok(javac.parent().context("javac has no directory")?.into())
 }
 
 /// A command that compiles test programs into `output`. The caller adds their paths below `tests/programs/java`.

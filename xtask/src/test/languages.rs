@@ -34,9 +34,9 @@ pub fn environment(runtimes: Runtimes) -> Result<Vec<(&'static str, OsString)>> 
     let mut gos = vec![PathBuf::from(DEBIAN_GO)];
     if all || shell::is_on_path("micromamba") {
         for version in OLDEST_AND_NEWEST_PYTHONS.iter().chain(if all { OTHER_PYTHONS } else { &[] }) {
-            pythons.push(from_conda("python", version, "python3")?);
+            pythons.push(tools::conda_version("python", version, "python3", &[])?);
         }
-        gos.push(from_conda("go-nocgo", CURRENT_GO, "go")?);
+        gos.push(tools::conda_version("go-nocgo", CURRENT_GO, "go", &[])?);
     } else {
         eprintln!("Only Debian's builds are tested, because micromamba, which fetches the others, is missing.");
     }
@@ -77,17 +77,6 @@ fn install_libraries(python: &Path, root: &Path, pip_options: &[String]) -> Resu
     shell::run(pip.args(pip_options).arg("--target").arg(&directory).arg("--requirement").arg(&requirements))?;
     fs::copy(requirements, installed)?;
     Ok(())
-}
-
-/// Installs one version of a conda-forge package into the cache, and returns the path of its `program`.
-fn from_conda(package: &str, version: &str, program: &str) -> Result<PathBuf> {
-    let prefix = tools::cache()?.join(format!("{package}-{version}"));
-    let program = prefix.join("bin").join(program);
-    if !program.exists() {
-        ensure!(shell::is_on_path("micromamba"), "the tests need conda-forge's {package}: install micromamba");
-        shell::run(tools::conda_create(&prefix).arg(format!("{package}={version}")))?;
-    }
-    Ok(program)
 }
 
 pub fn lint() -> Result<()> {

@@ -16,7 +16,8 @@ const { beforeMethod } = require('./wrap.cjs');
  * @typedef {object} Connection
  * @property {import('./journal.cjs').Note} [note] There is none until the host's name has been looked up.
  * @property {Use} [lastUse]
- * @property {boolean} isUserKnown Whether a pool has named the present user, so that its writes need no stacks.
+ * @property {boolean} ignoresWrites Whether writes get no stacks, because a pool has named the present user or
+ *   because the connection has served many requests outside any pool.
  * @property {number} requests How many requests have had their stacks taken.
  * @property {number} [bytesRead] How much the peer had sent by the latest request.
  */
@@ -35,7 +36,7 @@ const connectionOf = (socket) => connections.get(socket) ?? connections.get(sock
 
 /** @param {object} socket A socket that is about to connect. */
 function add(socket) {
-  connections.set(socket, { isUserKnown: false, requests: 0 });
+  connections.set(socket, { ignoresWrites: false, requests: 0 });
 }
 
 /**
@@ -67,7 +68,7 @@ function setNote(socket, note) {
 function lend(socket, use) {
   const connection = connectionOf(socket);
   if (!connection) return;
-  connection.isUserKnown = use.stack?.hasApplication ?? false;
+  connection.ignoresWrites = use.stack?.hasApplication ?? false;
   record(connection, use);
 }
 
@@ -95,13 +96,13 @@ function isForAnother({ innerFrames }) {
 /** @param {net.Socket} socket */
 function onWrite(socket) {
   const connection = connectionOf(socket);
-  if (!connection || connection.isUserKnown || socket.connecting) return;
+  if (!connection || connection.ignoresWrites || socket.connecting) return;
   // Further writes belong to the same request until the peer has answered.
   const { bytesRead } = socket;
   if (bytesRead === connection.bytesRead) return;
   connection.bytesRead = bytesRead;
   if (connection.requests++ === MAX_UNPOOLED_REQUESTS && connection.note && !mayBePooled(connection.note.stack)) {
-    connection.isUserKnown = true;
+    connection.ignoresWrites = true;
     return record(connection, { how: 'request', stack: undefined });
   }
   const stack = captureCaller()?.stack;
