@@ -1,9 +1,11 @@
 //! Tests of descriptors that Node opens on another thread or in a later tick, or that its garbage collector closes.
 
+use std::fs;
+
 use serde_json::json;
 
-use super::{Node, nodes, trace_with_async_stacks};
-use crate::support::{Report, assert_has, fdtrace, items, run, text, trace, trace_as_text};
+use super::{Node, UPROBES_ATTACHED, launch_and_await_probes, nodes, trace_with_async_stacks};
+use crate::support::{Report, Tracer, assert_has, fdtrace, items, run, text, trace, trace_as_text};
 
 /// Checks the total counts of the sites on a line. The report's `opened` may be higher, because a stripped libc hides
 /// that it opened a file for itself.
@@ -42,8 +44,31 @@ fn opens_on_the_thread_pool_are_charged_to_the_code_that_asked() {
         assert_charged_to_the_callers(&report);
         report.assert_exact(target.pid);
         // This also shows that Node's own clean-up at exit erases nothing.
-        assert_charged_to_the_callers(&program.launch());
+        assert_charged_to_the_callers(&launch_and_await_probes(&program, &[UPROBES_ATTACHED]));
     }
+}
+
+#[test]
+fn the_uprobes_share_one_link_where_the_kernel_allows_and_work_without_it_too() {
+    let program = nodes().next().unwrap().script("thread_pool.js");
+    let count_links = |variables: &[(&str, &str)]| {
+        let mut target = program.start();
+        let mut command = fdtrace();
+        command.env_remove("FDTRACE_LEGACY_PROBES").envs(variables.iter().copied());
+        let tracer = Tracer::start(command.args(["--format", "json", "-p", &target.pid.to_string()]));
+        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", tracer.pid())).unwrap();
+        let descriptions = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+        let count = descriptions.filter(|description| description.contains("link_type:\tuprobe_multi")).count();
+        target.rounds(1);
+        assert_charged_to_the_callers(&Report::parse(&tracer.stop(), &program));
+        count
+    };
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|number| number.parse().unwrap()).collect();
+    // Some kernels from 6.6 on have working links too, depending on their fixes.
+    let least = usize::from(version >= vec![6, 10]);
+    assert!((least..=1).contains(&count_links(&[])));
+    assert_eq!(count_links(&[("FDTRACE_LEGACY_PROBES", "1")]), 0);
 }
 
 #[test]

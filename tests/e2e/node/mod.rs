@@ -20,10 +20,14 @@ mod webpack;
 mod whole_files;
 mod wrappers;
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::{Program, Report, Target, Tracer, run};
+use crate::support::{Program, Report, Target, Tracer, fdtrace, run};
+
+/// The end of the line in which the verbose log says that a process has its uprobes.
+const UPROBES_ATTACHED: &str = " uprobes\n";
 
 struct Node {
     path: PathBuf,
@@ -70,6 +74,22 @@ fn trace_with_async_stacks(program: &Program) -> (Target, Report) {
     target.rounds(1);
     let report = Report::parse(&tracer.stop(), program);
     (target, report)
+}
+
+/// Launches `program`, which runs for a moment without its probes. So its round is held back until the verbose log has
+/// shown all of `log_lines`, in any order.
+fn launch_and_await_probes(program: &Program, log_lines: &[&str]) -> Report {
+    let mut command = fdtrace();
+    command.args(["-v", "-o", "report.json", "--"]).args(&program.command_line).current_dir(program.path(""));
+    let mut tracer = Tracer::start_until(command.env("ONE_ROUND", "1").env("AWAITS_PROBES", "1"), "");
+    for line in log_lines {
+        while !tracer.preamble.contains(line) {
+            tracer.await_line(|_| true);
+        }
+    }
+    fs::write(program.path("go"), "").unwrap();
+    let (_, _, log) = tracer.wait();
+    Report::parse(&fs::read_to_string(program.path("report.json")).expect(&log), program)
 }
 
 /// Starts the servers of `upstreams.js` for `program`. They are no part of its trace.

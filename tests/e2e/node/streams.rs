@@ -2,12 +2,11 @@
 //!
 //! Where a watchpoint is set after `Tracing`, a test waits for the line of the verbose log that says so.
 
-use std::fs;
-
-use super::nodes;
-use crate::support::{Report, Tracer, fdtrace, items, trace};
+use super::{UPROBES_ATTACHED, launch_and_await_probes, nodes};
+use crate::support::{Report, Tracer, items, trace};
 
 pub const VERBOSE_JSON: &[&str] = &["--format", "json", "-v"];
+const PREDICTOR_WATCHED: &str = "the predictor is watched";
 
 /// How many open descriptors have a stack that passes through the labelled line.
 pub fn open_through(report: &Report, label: &str) -> u64 {
@@ -17,7 +16,7 @@ pub fn open_through(report: &Report, label: &str) -> u64 {
 }
 
 fn await_predictor(tracer: &mut Tracer) {
-    tracer.await_line(|line| line.contains("the predictor is watched"));
+    tracer.await_line(|line| line.contains(PREDICTOR_WATCHED));
 }
 
 #[track_caller]
@@ -40,24 +39,8 @@ fn every_stream_after_the_attach_has_its_caller() {
 #[test]
 fn so_has_every_stream_of_a_launched_command() {
     for node in nodes() {
-        let program = node.script("streams.js");
-        let mut command = fdtrace();
-        command
-            .args(VERBOSE_JSON)
-            .args(["-o", "report.json", "--"])
-            .arg(&node.path)
-            .arg(&program.source)
-            .arg("launched");
-        let mut tracer = Tracer::start_until(command.current_dir(program.path("")), "");
-        // One thread sets the watchpoint and another attaches the uprobes, so either can be the first.
-        await_predictor(&mut tracer);
-        if !tracer.preamble.contains(" uprobes\n") {
-            tracer.await_line(|line| line.ends_with(" uprobes\n"));
-        }
-        fs::write(program.path("go"), "").unwrap();
-        let (_, _, log) = tracer.wait();
-        let json = fs::read_to_string(program.path("report.json")).expect(&log);
-        assert_each_has_its_caller(&Report::parse(&json, &program), 1);
+        let program = node.program("streams.js", &["SCRIPT", "mixed"]);
+        assert_each_has_its_caller(&launch_and_await_probes(&program, &[UPROBES_ATTACHED, PREDICTOR_WATCHED]), 1);
     }
 }
 

@@ -1,12 +1,17 @@
 // Lets a test drive a script: it does a round of work for each line on standard input, or a single one in a launch.
 const fs = require('node:fs');
+const { setTimeout: sleep } = require('node:timers/promises');
+
+async function awaitFile(path) {
+  while (!fs.existsSync(path)) await sleep(10);
+}
 
 module.exports = function rounds(work) {
   // Otherwise the collector may close what a finished round has kept.
   globalThis.work = work;
   if (process.env.ONE_ROUND) {
     module.exports.linger();
-    return setTimeout(work, 200);
+    return process.env.AWAITS_PROBES ? awaitFile('go').then(work) : setTimeout(work, 200);
   }
   process.stdin.on('data', async () => {
     await work();

@@ -63,20 +63,12 @@ const ways = {
   },
 };
 
-async function launched() {
-  rounds.linger();
-  while (!fs.existsSync('go')) await sleep(10);
-  await ways.mixed();
-}
-
 if (!isMainThread) {
   parentPort.on('message', async () => {
     await keep(fs.createReadStream(__filename)); // @in a worker
     parentPort.postMessage('done');
   });
   parentPort.postMessage('started');
-} else if (process.argv[2] === 'launched') {
-  launched();
 } else {
   rounds(ways[process.argv[2]]);
 }

@@ -22,6 +22,8 @@ mod program;
 mod reader;
 mod ring;
 mod tracepoints;
+mod uprobe_multi;
+mod uprobe_program;
 mod watchpoints;
 
 pub use probes::Probes;

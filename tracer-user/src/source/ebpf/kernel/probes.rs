@@ -2,10 +2,11 @@
 //!
 //! Nothing is pinned in the BPF filesystem, so the probes end with this process however it ends.
 
-use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
+use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
+use aya::Ebpf;
 use aya::maps::{HashMap, Map, MapData, MapError};
 use aya::programs::{Program, RawTracePoint};
 use aya_log::EbpfLogger;
@@ -18,10 +19,12 @@ use super::flush::{FLUSH_PROGRAM, Flusher};
 use super::loader::{LoadOptions, PreparedObject, RING};
 use super::maps::{RuntimeMaps, StackCacheArrays};
 use super::preflight::{LOCKED_DOWN, is_refusal_to_read_kernel};
-use super::process_probes::{ProcessProbes, UPROBE_PROGRAM};
-use super::program::{SharedObject, load_all, program};
+use super::process_probes::ProcessProbes;
+use super::program::{Refusals, SharedObject, load_all, program};
 use super::reader::ProbeOutputs;
 use super::ring::Ring;
+use super::uprobe_multi::{LinkedObject, MultiProgram};
+use super::uprobe_program::{UPROBE_PROGRAM, UprobeProgram};
 use super::watchpoints::{WATCHPOINT_PROGRAM, Watchpoints};
 use super::{fd_iterator, helpers, tracepoints};
 use crate::event::{Gap, Pid};
@@ -66,21 +69,15 @@ impl Probes {
         let pairs_files = helpers == Helpers::Current && helpers::has_atomics();
         let load_options =
             LoadOptions { ring_bytes: options.ring_bytes, verbose: options.verbose, helpers, pairs_files };
-        let mut ebpf = PreparedObject::new(types, layout, reads, load_options)?.load()?;
+        let prepared = PreparedObject::new(types, layout, reads, load_options)?;
+        let mut ebpf = prepared.load()?;
         let on_tracepoints = tracepoints::programs(types);
-        let names: Vec<_> = on_tracepoints
-            .iter()
-            .map(|&(name, _)| name)
-            .chain([UPROBE_PROGRAM, WATCHPOINT_PROGRAM, FLUSH_PROGRAM])
-            .collect();
-        let mut refusals = load_all(&mut ebpf, &names)?;
+        let names: Vec<_> =
+            on_tracepoints.iter().map(|&(name, _)| name).chain([WATCHPOINT_PROGRAM, FLUSH_PROGRAM]).collect();
+        let (mut refusals, multi_program) = load_all_with_uprobes(&mut ebpf, &names, &prepared, helpers)?;
         for (name, tracepoint) in on_tracepoints {
             refusals.check(name)?;
             tracepoints::attach(&mut ebpf, name, tracepoint).with_context(|| format!("the probe on {tracepoint}"))?;
-        }
-        // A kernel that refuses this program can still trace native code. The user is told only when attaching fails.
-        if let Err(error) = refusals.check(UPROBE_PROGRAM) {
-            log::debug!("{error:#}");
         }
 
         refusals.check(FLUSH_PROGRAM)?;
@@ -103,7 +100,9 @@ impl Probes {
         let watched_threads = take("WATCHED_THREADS")?.try_into()?;
 
         let object = SharedObject::new(ebpf);
-        let process_probes = ProcessProbes::start(object.clone())?;
+        let uprobe_program =
+            multi_program.map_or_else(|| UprobeProgram::for_perf_events(object.clone()), UprobeProgram::Multi);
+        let process_probes = ProcessProbes::start(uprobe_program)?;
         let watchpoints = Watchpoints::start(
             object.clone(),
             refusals.check(WATCHPOINT_PROGRAM),
@@ -165,6 +164,27 @@ impl Probes {
         }
         gaps
     }
+}
+
+/// Loads the programs that `names` lists, and beside them the one for `uprobe_multi` links if the kernel has those.
+fn load_all_with_uprobes(
+    ebpf: &mut Ebpf,
+    names: &[&str],
+    prepared: &PreparedObject,
+    helpers: Helpers,
+) -> Result<(Refusals, Option<MultiProgram>)> {
+    // A kernel that needs the legacy probes has no such links, and forcing those probes should show what it would do.
+    if helpers == Helpers::Legacy {
+        return Ok((load_all(ebpf, names)?, None));
+    }
+    let linked = LinkedObject::new(prepared.object.bytes(), ebpf);
+    thread::scope(|scope| {
+        let loading = thread::Builder::new().spawn_scoped(scope, || linked?.load(UPROBE_PROGRAM));
+        let loading = loading.context("cannot start a thread that loads a probe")?;
+        let refusals = load_all(ebpf, names)?;
+        let program = loading.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+        Ok((refusals, program.inspect_err(|error| log::debug!("each uprobe needs a perf event: {error:#}")).ok()))
+    })
 }
 
 /// How often the kernel has skipped a program because it was running on that CPU already. None if it is not loaded.

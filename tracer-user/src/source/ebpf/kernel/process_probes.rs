@@ -4,22 +4,18 @@
 //! thread of their own, which works through a queue of requests in order.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroU32;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::{Context, Result};
-use aya::programs::UProbe;
-use aya::programs::uprobe::{UProbeAttachPoint, UProbeLink, UProbeScope};
 
-use super::program::{SharedObject, program};
+use super::uprobe_program::{Link, UprobeProgram};
 use crate::event::{Gap, Pid};
 use crate::os::linux::process;
 use crate::source::ebpf::translate::ktime;
 use crate::stack::Uprobe;
 
-pub const UPROBE_PROGRAM: &str = "runtime_uprobe";
 /// Detaching waits for RCU grace periods, which several threads can do at once.
 const DETACHING_THREADS: usize = 4;
 /// Each uprobe holds descriptors, so new ones are not attached while those of this many processes wait to be detached.
@@ -39,9 +35,13 @@ enum Request {
 pub struct ProcessProbes(Sender<Request>);
 
 impl ProcessProbes {
-    pub fn start(object: SharedObject) -> Result<Self> {
-        let worker =
-            Worker { object, processes: BTreeMap::new(), to_detach: start_detaching_threads()?, gaps: BTreeSet::new() };
+    pub fn start(program: UprobeProgram) -> Result<Self> {
+        let worker = Worker {
+            program,
+            processes: BTreeMap::new(),
+            to_detach: start_detaching_threads()?,
+            gaps: BTreeSet::new(),
+        };
         let (sender, requests) = channel();
         thread::Builder::new()
             .name("uprobes".into())
@@ -67,10 +67,9 @@ impl ProcessProbes {
 }
 
 struct Worker {
-    object: SharedObject,
-    /// Dropping a link detaches its uprobe.
-    processes: BTreeMap<Pid, Vec<UProbeLink>>,
-    to_detach: SyncSender<Vec<UProbeLink>>,
+    program: UprobeProgram,
+    processes: BTreeMap<Pid, Vec<Link>>,
+    to_detach: SyncSender<Vec<Link>>,
     gaps: BTreeSet<Gap>,
 }
 
@@ -87,9 +86,8 @@ impl Worker {
         }
     }
 
-    /// Attaches all of `uprobes`, or none if the kernel refuses one.
     fn attach(&mut self, pid: Pid, uprobes: &[Uprobe]) {
-        let links = match uprobes.iter().map(|uprobe| self.attach_uprobe(pid, uprobe)).collect() {
+        let links = match self.program.attach(pid, uprobes) {
             Ok(links) => {
                 for uprobe in uprobes {
                     uprobe.attached.get_or_init(ktime::now);
@@ -109,15 +107,6 @@ impl Worker {
         log::debug!("{pid}: attached {} uprobes", uprobes.len());
     }
 
-    fn attach_uprobe(&self, pid: Pid, uprobe: &Uprobe) -> Result<UProbeLink> {
-        let mut ebpf = self.object.lock();
-        let program: &mut UProbe = program(&mut ebpf, UPROBE_PROGRAM)?;
-        let point = UProbeAttachPoint { location: uprobe.file_offset.into(), cookie: Some(uprobe.parameter) };
-        let file = uprobe.module.file().context("its file is gone")?.proc_self_path();
-        let link = program.attach(point, file, UProbeScope::OneProcess(NonZeroU32::new(pid).context("no pid")?))?;
-        Ok(program.take_link(link)?)
-    }
-
     /// Other threads do the work, so that the next process does not have to wait for its own uprobes.
     fn detach(&mut self, pid: Pid) {
         if let Some(links) = self.processes.remove(&pid) {
@@ -128,7 +117,7 @@ impl Worker {
 }
 
 /// Starts the threads that drop whatever links they are sent. They end when the sender is dropped.
-fn start_detaching_threads() -> Result<SyncSender<Vec<UProbeLink>>> {
+fn start_detaching_threads() -> Result<SyncSender<Vec<Link>>> {
     let (sender, receiver) = sync_channel(MAX_PROCESSES_TO_DETACH);
     let receiver = Arc::new(Mutex::new(receiver));
     for _ in 0..DETACHING_THREADS {

@@ -46,7 +46,6 @@ fn load(name: &str, program: &mut Program, btf: &Btf) -> Result<()> {
     match program {
         Program::BtfTracePoint(program) => program.load(name, btf)?,
         Program::RawTracePoint(program) => program.load()?,
-        Program::UProbe(program) => program.load()?,
         Program::PerfEvent(program) => program.load()?,
         _ => bail!("it has an unexpected type"),
     }
