@@ -1,7 +1,4 @@
 //! Tests that the hook finds the application's line behind real pools, libraries that put their opens off, and `npx`.
-//!
-//! Most check lines and counts, and not verdicts. On a busy machine one slow answer looks like a connection in use, and
-//! five rounds are too few to outweigh that.
 
 use serde_json::json;
 
@@ -19,7 +16,7 @@ fn with_upstreams(name: &str, packages: &'static str) -> impl Iterator<Item = (F
 }
 
 fn assert_last_users(report: &Report) {
-    assert_eq!(report.piles_by_line(5), ["fetch 5", "http 5", "https 5", "mysql2 checkout 5", "pg checkout 5"]);
+    assert_eq!(report.alarms_by_line(), ["fetch 5", "http 5", "https 5", "mysql2 checkout 5", "pg checkout 5"]);
     assert!(report.sites().iter().all(|site| site["used_by_others"] == 0));
     assert!(!report.warnings().contains("pool"), "{}", report.warnings());
 }
@@ -29,8 +26,8 @@ fn a_connection_is_charged_to_its_last_user_and_names_its_dialler() {
     for (fixture, _upstreams) in with_upstreams("node/pools.js", "") {
         let report = fixture.trace(&mut fixture.start(&[]), 5);
         assert_last_users(&report);
-        let piles = report.sites().iter().filter(|site| site["open"].as_u64() >= Some(5));
-        let mut diallers: Vec<_> = piles.map(|site| report.label(&site["opened_by"])).collect();
+        let alarms = report.sites().iter().filter(|site| site["alarm"] == true);
+        let mut diallers: Vec<_> = alarms.map(|site| report.label(&site["opened_by"])).collect();
         diallers.sort();
         assert_eq!(diallers, ["fetch", "http", "https", "mysql2", "pg"].map(|library| format!("correct {library}")));
     }
@@ -49,7 +46,7 @@ fn so_it_is_in_a_pool_that_was_filled_or_even_drained_before_the_attach() {
 #[test]
 fn a_checkout_is_seen_without_a_write_and_is_not_charged_to_the_line_that_released() {
     for (fixture, _upstreams) in with_upstreams("hooked/checkouts.js", "") {
-        assert_eq!(fixture.trace(&mut fixture.start(&[]), 5).piles_by_line(5), ["mysql2 5", "pg 5"]);
+        assert_eq!(fixture.trace(&mut fixture.start(&[]), 5).alarms_by_line(), ["mysql2 5", "pg 5"]);
         let report = fixture.trace(&mut fixture.start(&["waiting"]), 5);
         assert_eq!(report.site("waiter")["open"], 5);
     }
@@ -59,14 +56,14 @@ fn a_checkout_is_seen_without_a_write_and_is_not_charged_to_the_line_that_releas
 fn in_random_traffic_only_the_guilty_lines_are_blamed() {
     for ((fixture, _upstreams), seed) in with_upstreams("node/random_traffic.js", "axios").zip(1..) {
         let report = fixture.trace(&mut fixture.start(&[&seed.to_string()]), 6);
-        assert_eq!(report.piles_by_line(30), ["fetch", "http", "mysql2", "pg"].map(|name| format!("leak {name} 30")));
+        assert_eq!(report.alarms_by_line(), ["fetch", "http", "mysql2", "pg"].map(|name| format!("leak {name} 30")));
     }
 }
 
 #[test]
 fn a_pool_that_the_hook_does_not_recognise_is_followed_by_its_writes() {
     for (fixture, _upstreams) in with_upstreams("node/knex_transactions.js", "knex") {
-        assert_eq!(fixture.trace(&mut fixture.start(&[]), 5).piles_by_line(5), ["only begun 5", "queried 5"]);
+        assert_eq!(fixture.trace(&mut fixture.start(&[]), 5).alarms_by_line(), ["only begun 5", "queried 5"]);
     }
 }
 
@@ -84,9 +81,9 @@ fn an_open_that_a_library_puts_off_is_charged_to_its_caller_as_approximate() {
         // On macOS the folders and their files are two resources, and so two sites.
         let watched: &[&str] =
             if cfg!(target_os = "linux") { &["leak chokidar 15"] } else { &["leak chokidar 10", "leak chokidar 5"] };
-        assert_eq!(report.piles_by_line(5), [watched, &["leak got 5", "leak ioredis 5"]].concat());
-        let mut piles = report.sites().iter().filter(|site| site["open"].as_u64() >= Some(5));
-        assert!(piles.all(|site| site["application_frame"]["approximate"] == true));
+        assert_eq!(report.alarms_by_line(), [watched, &["leak got 5", "leak ioredis 5"]].concat());
+        let mut alarms = report.sites().iter().filter(|site| site["alarm"] == true);
+        assert!(alarms.all(|site| site["application_frame"]["approximate"] == true));
     }
 }
 

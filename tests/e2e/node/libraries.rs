@@ -89,11 +89,11 @@ fn where_a_library_hides_its_caller_no_line_is_blamed_and_the_hook_is_suggested(
     let program = node.script("deferred_opens.js");
     let _upstreams = start_upstreams(&node, &program);
     let (_target, report) = trace(&program, 6);
-    let pile_in = |package| {
-        let mut piles = report.sites().iter().filter(|site| site["open"].as_u64() >= Some(3));
-        piles.find(|site| site["package"]["name"] == package).unwrap()
+    let alarm_in = |package| {
+        let mut alarms = report.sites().iter().filter(|site| site["alarm"] == true);
+        alarms.find(|site| site["package"]["name"] == package).unwrap()
     };
-    assert_eq!(report.label(&pile_in("ioredis")["application_frame"]), "leak ioredis");
-    assert!(pile_in("got")["application_frame"].is_null() && pile_in("chokidar")["application_frame"].is_null());
+    assert_eq!(report.label(&alarm_in("ioredis")["application_frame"]), "leak ioredis");
+    assert!(alarm_in("got")["application_frame"].is_null() && alarm_in("chokidar")["application_frame"].is_null());
     assert_has(&report.warnings(), &["A caller is hidden", "fdtrace hook node"]);
 }

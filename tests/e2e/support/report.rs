@@ -80,20 +80,10 @@ impl Report {
 
     /// Describes each alarm as `LABEL OPEN`, with the label of the application's line, in alphabetical order.
     pub fn alarms_by_line(&self) -> Vec<String> {
-        self.by_line(|site| site["alarm"] == true)
-    }
-
-    /// Is like `alarms_by_line`, for the sites that have at least `least` open, whatever their verdicts.
-    #[allow(dead_code, reason = "only the portable tests use it")]
-    pub fn piles_by_line(&self, least: u64) -> Vec<String> {
-        self.by_line(|site| site["open"].as_u64() >= Some(least))
-    }
-
-    fn by_line(&self, wanted: impl Fn(&Value) -> bool) -> Vec<String> {
         println!("{:#?}", self.summary(|site| site["open"] != 0));
-        let sites = self.sites().iter().filter(|site| wanted(site));
+        let alarms = self.sites().iter().filter(|site| site["alarm"] == true);
         let mut lines: Vec<_> =
-            sites.map(|site| format!("{} {}", self.label(&site["application_frame"]), site["open"])).collect();
+            alarms.map(|site| format!("{} {}", self.label(&site["application_frame"]), site["open"])).collect();
         lines.sort();
         lines
     }

@@ -12,7 +12,7 @@ impl Ledger {
             if idle.is_some_and(|idle| at.saturating_sub(idle) > self.run_start) {
                 self.tables.record_use_of_older(table, fd);
             }
-            let Some(charge) = self.tables.charge_of_descriptor(table, fd, at) else { continue };
+            let Some((charge, description)) = self.tables.charge_of_descriptor(table, fd, at) else { continue };
             // The hook can date a descriptor before the trace, and nothing is known of its silences until the first look.
             let has_unseen_past = charge.since < self.start && charge.activity.is_none();
             let activity = charge.activity.get_or_insert_default();
@@ -21,13 +21,14 @@ impl Ledger {
             }
             activity.unread_bytes = bounds::event_count(unread_bytes);
             if let Some(idle) = idle {
-                self.sites.record_use(charge, at.saturating_sub(idle));
+                self.sites.record_use(charge, at.saturating_sub(idle), description.has_dialled());
             }
         }
         for pid in sample.busy_processes {
             let spawn = self.processes.get_mut(pid).and_then(|process| process.spawn.as_mut());
             if let Some(charge) = spawn.map(|spawn| &mut spawn.charge).filter(is_sampled) {
-                self.sites.record_use(charge, at);
+                let has_dialled = false;
+                self.sites.record_use(charge, at, has_dialled);
             }
         }
         for WatchId { table, fd, number } in sample.watches_of_new_files {

@@ -208,3 +208,30 @@ fn hidden_callers_are_kept_apart_by_a_few_peers_and_many_peers_still_make_a_leak
     );
     assert_eq!(sites.iter().filter(|site| site.connections.grouped_by_peer).count(), 8);
 }
+
+/// Dials five connections, each of which is used at these many milliseconds after its dial, and returns their verdict.
+fn verdict_after_uses(uses: &[u64]) -> Verdict {
+    const INTERVAL: u64 = 400;
+    let mut scenario = Scenario::new();
+    let mut dials = Vec::new();
+    for now in (0..=4 * INTERVAL + uses.last().unwrap()).step_by(INTERVAL as usize) {
+        if dials.len() < 5 {
+            dials.push((scenario.dial(LEAKY, Through::Client), now));
+        }
+        let table = TableId(TARGET.into());
+        let used = dials.iter().filter(|(_, dialled)| uses.contains(&(now - dialled)));
+        let descriptors = used
+            .map(|&(fd, _)| DescriptorActivity { table, fd, idle: Some(Duration::ZERO), unread_bytes: 0 })
+            .collect();
+        scenario.emit(Fact::Activity(Box::new(ActivitySample { descriptors, ..ActivitySample::default() })));
+        scenario.wait(INTERVAL);
+    }
+    scenario.holding_sites()[0].verdict
+}
+
+#[test]
+fn a_slow_answer_is_no_lasting_use_but_a_second_one_or_a_late_heartbeat_is() {
+    assert_eq!([400, 1200, 8000].map(|delay| verdict_after_uses(&[delay])), [Verdict::Leak; 3]);
+    assert_eq!(verdict_after_uses(&[1200, 4000]), Verdict::Steady);
+    assert_eq!(verdict_after_uses(&[30_000]), Verdict::Steady);
+}

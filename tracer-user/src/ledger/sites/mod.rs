@@ -29,6 +29,8 @@ use crate::event::{Resource, Stack, StackId, Text, Time};
 const MAX_FINE_GRAINED_SITES: usize = 4096;
 /// Even a leaked member is used at first, so what happens this soon after it was acquired shows no lasting use.
 const SETUP_TIME: Time = Time::from_millis(250);
+/// A server may take this long to answer. Heartbeats that are slower than this count as lasting use from the first one.
+const MAX_ANSWER_TIME: Time = Time::from_secs(10);
 /// One line has sites for this many peers, and the rest stay together. A crawler that leaks one socket to each of a
 /// thousand hosts must still have a site that grows.
 const MAX_PEER_SITES: usize = 8;
@@ -184,10 +186,13 @@ impl Sites {
         counts.silences.add(at.saturating_sub(earlier.last_used()), 1);
     }
 
-    /// The member was last in use at `used_at`.
-    pub(super) fn record_use(&mut self, charge: &mut Charge, used_at: Time) {
+    /// The member was last in use at `used_at`. `has_dialled` is whether it is a connection that the program made.
+    pub(super) fn record_use(&mut self, charge: &mut Charge, used_at: Time, has_dialled: bool) {
         let previous = charge.last_used();
-        if used_at > previous && used_at > charge.since.saturating_add(SETUP_TIME) {
+        // A leaked connection also gets the answer to its request, and a slow answer must not pass for lasting use.
+        let awaits_answer = has_dialled && previous <= charge.since.saturating_add(SETUP_TIME);
+        let setup_time = if awaits_answer { MAX_ANSWER_TIME } else { SETUP_TIME };
+        if used_at > previous && used_at > charge.since.saturating_add(setup_time) {
             self.sites[charge.site.0].stacks[charge.stack].silences.add(used_at - previous, 1);
         }
         let activity = charge.activity.get_or_insert_default();

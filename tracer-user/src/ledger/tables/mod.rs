@@ -148,10 +148,16 @@ impl Tables {
     }
 
     /// The charge of the descriptor that has been open at `fd` since `time` or before.
-    pub(super) fn charge_of_descriptor(&mut self, id: TableId, fd: Fd, time: Time) -> Option<&mut Charge> {
+    pub(super) fn charge_of_descriptor(
+        &mut self,
+        id: TableId,
+        fd: Fd,
+        time: Time,
+    ) -> Option<(&mut Charge, &Description)> {
         let table = self.tables.get_mut(&id).filter(|table| !table.is_frozen && !table.has_changed_after(fd, time))?;
-        match &mut table.entries.get_mut(&fd)?.origin {
-            Origin::Opened(charge) => Some(charge),
+        let entry = table.entries.get_mut(&fd)?;
+        match &mut entry.origin {
+            Origin::Opened(charge) => Some((charge, &entry.description)),
             Origin::OlderThanTrace(_) | Origin::Inherited { .. } => None,
         }
     }
