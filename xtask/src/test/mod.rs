@@ -7,6 +7,7 @@ mod musl;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
+use std::{env, panic, thread};
 
 use anyhow::{Result, ensure};
 
@@ -35,6 +36,13 @@ const DEPLOY_PACKAGES: &[&str] = &["prometheus", "systemd"];
 /// The variable that tells the tests which browser to run.
 const BROWSER: &str = "FDTRACE_BROWSER";
 const CHROME_ON_MACOS: &str = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome";
+const IS_LINUX: bool = cfg!(target_os = "linux");
+
+const TEST_THREADS: &str = "RUST_TEST_THREADS";
+/// An end-to-end test mostly waits for its program.
+const THREADS_PER_CORE: usize = 3;
+/// The probes of every running test slow each system call on the machine.
+const MAX_THREADS: usize = 12;
 
 /// Which versions of Node, Python and Java the tests run on.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +55,7 @@ pub enum Runtimes {
 /// Installs the programs that the portable tests run, and that a Mac lacks.
 fn install_with_homebrew() -> Result<()> {
     let mut missing: Vec<_> = ["go", "node", "tmux"].into_iter().filter(|name| !shell::is_on_path(name)).collect();
-    if std::env::var_os(BROWSER).is_none() && !Path::new(CHROME_ON_MACOS).exists() {
+    if env::var_os(BROWSER).is_none() && !Path::new(CHROME_ON_MACOS).exists() {
         missing.push("homebrew/cask/google-chrome");
     }
     if missing.is_empty() {
@@ -58,11 +66,41 @@ fn install_with_homebrew() -> Result<()> {
 }
 
 pub fn test(runtimes: Runtimes, arguments: &[OsString]) -> Result<()> {
-    let is_linux = cfg!(target_os = "linux");
-    if is_linux {
+    if IS_LINUX {
+        tools::install_packages(PACKAGES)?;
+    }
+    // Downloading leaves the processors idle, so the tests are compiled meanwhile.
+    let mut command = cargo_test();
+    let (compiled, installed) = thread::scope(|scope| {
+        let installing = scope.spawn(|| install(runtimes, &mut command));
+        (shell::run(cargo_test().arg("--no-run")), installing.join())
+    });
+    compiled?;
+    installed.unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+
+    if IS_LINUX && !shell::is_root() {
+        // Only the test programs run as root, so the build directory stays the user's.
+        let runner = r#"["sh", "-c", 'exec sudo -E env -u SUDO_UID -u SUDO_GID "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
+        command.args(["--config", &format!("target.'cfg(unix)'.runner = {runner}")]);
+    }
+    if env::var_os(TEST_THREADS).is_none() {
+        let threads = thread::available_parallelism()?.get() * THREADS_PER_CORE;
+        command.env(TEST_THREADS, threads.min(MAX_THREADS).to_string());
+    }
+    shell::run(command.args(["--no-fail-fast", "--"]).args(arguments))
+}
+
+fn cargo_test() -> Command {
+    let mut command = cargo();
+    command.args(["test", "--locked", "--workspace"]);
+    command
+}
+
+/// Installs the programs that the tests run, and tells `command` where they are.
+fn install(runtimes: Runtimes, command: &mut Command) -> Result<()> {
+    if IS_LINUX {
         tools::install_packages(
             &[
-                PACKAGES,
                 MACH_O_PACKAGES,
                 DEBUG_FILE_PACKAGES,
                 GO_PACKAGES,
@@ -76,24 +114,18 @@ pub fn test(runtimes: Runtimes, arguments: &[OsString]) -> Result<()> {
     } else {
         install_with_homebrew()?;
     }
-    let mut command = cargo();
-    command.args(["test", "--locked", "--workspace", "--no-fail-fast"]).envs(node::environment(runtimes)?);
+    command.envs(node::environment(runtimes)?);
     command.envs(languages::environment(runtimes)?);
     command.envs(musl::environment()?);
-    if is_linux {
+    if IS_LINUX {
         command.env("FDTRACE_UVX", pypi::uvx()?);
     }
-    if is_linux && cfg!(target_arch = "x86_64") {
+    if IS_LINUX && cfg!(target_arch = "x86_64") {
         command.envs([java::environment(runtimes)?]);
     }
     command.env("FDTRACE_ZIG", pypi::zig()?);
-    if std::env::var_os(BROWSER).is_none() {
-        command.env(BROWSER, if is_linux { "/usr/bin/chromium" } else { CHROME_ON_MACOS });
+    if env::var_os(BROWSER).is_none() {
+        command.env(BROWSER, if IS_LINUX { "/usr/bin/chromium" } else { CHROME_ON_MACOS });
     }
-    if is_linux && !shell::is_root() {
-        // Only the test programs run as root, so the build directory stays the user's.
-        let runner = r#"["sh", "-c", 'exec sudo -E env -u SUDO_UID -u SUDO_GID "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
-        command.args(["--config", &format!("target.'cfg(unix)'.runner = {runner}")]);
-    }
-    shell::run(command.arg("--").args(arguments))
+    Ok(())
 }
