@@ -10,6 +10,7 @@ use crate::{cross, ebpf, node, tools};
 
 /// The code for macOS is linted on Linux too, which needs no linker for it.
 const MACOS: &str = "aarch64-apple-darwin";
+const ACTIONLINT: &str = "1.7.12";
 
 pub fn lint() -> Result<()> {
     tools::install_packages(PACKAGES)?;
@@ -21,7 +22,8 @@ pub fn lint() -> Result<()> {
     let user_side = ["--workspace", "--exclude", "fdtrace-ebpf", "--all-targets", "--", "--deny", "warnings"];
     shell::run(cross::cargo("clippy", MACOS)?.args(user_side))?;
     ebpf::clippy()?;
-    shell::run(Command::new(tools::conda_program("actionlint")?).current_dir(shell::workspace()))?;
+    let actionlint = tools::conda_program("actionlint", ACTIONLINT, "actionlint", &[])?;
+    shell::run(Command::new(actionlint).current_dir(shell::workspace()))?;
 
     tools::install_packages(&["shellcheck"])?;
     let run =

@@ -140,26 +140,15 @@ pub fn conda_create(prefix: &Path) -> Command {
 }
 
 /// Installs one version of a conda-forge package into the cache, and returns the path of its `program`.
-pub fn conda_version(package: &str, version: &str, program: &str, micromamba_options: &[&str]) -> Result<PathBuf> {
+pub fn conda_program(package: &str, version: &str, program: &str, micromamba_options: &[&str]) -> Result<PathBuf> {
     let prefix = cache()?.join(format!("{package}-{version}"));
     let program = prefix.join("bin").join(program);
     if !program.exists() {
-        ensure!(shell::is_on_path("micromamba"), "the tests need conda-forge's {package}: install micromamba");
+        ensure!(
+            shell::is_on_path("micromamba"),
+            "{package} comes from conda-forge: install micromamba, which fetches it"
+        );
         shell::run(conda_create(&prefix).args(micromamba_options).arg(format!("{package}={version}")))?;
-    }
-    Ok(program)
-}
-
-/// Finds a program that Debian lacks: the one on PATH, or else conda-forge's.
-pub fn conda_program(name: &str) -> Result<PathBuf> {
-    if shell::is_on_path(name) {
-        return Ok(name.into());
-    }
-    let prefix = cache()?.join(name);
-    let program = prefix.join("bin").join(name);
-    if !program.exists() {
-        ensure!(shell::is_on_path("micromamba"), "{name} is missing: install it, or micromamba, which fetches it");
-        shell::run(conda_create(&prefix).arg(name))?;
     }
     Ok(program)
 }

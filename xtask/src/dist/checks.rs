@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::platform::{GLIBC, Platform};
+use super::platform::{MIN_GLIBC, Platform};
 use super::{copy_into, debian, npm, wheel};
 use crate::install_checks::{ensure_names_leak, trace_with};
 use crate::shell::{self, as_root};
@@ -26,22 +26,22 @@ pub fn check(host: Platform, packages: &Path) -> Result<()> {
     }
     let unpacked = scratch.join(host.archive_stem());
     trace_with(&unpacked)?;
-    from_debian_package(&packages.join(debian::file_name(host)), &scratch.join("dpkg"))?;
-    from_npm(host, packages, &scratch.join("npm"))?;
-    from_wheel(&packages.join(wheel::file_name(host)), &scratch.join("venv"))?;
-    in_old_debian(host, &unpacked, &scratch.join(OLD_DEBIAN))?;
-    under_qemu(&scratch.join(Platform::LINUX_ARM64.archive_stem()))
+    check_debian_package(&packages.join(debian::file_name(host)), &scratch.join("dpkg"))?;
+    check_npm(host, packages, &scratch.join("npm"))?;
+    check_wheel(&packages.join(wheel::file_name(host)), &scratch.join("venv"))?;
+    check_in_old_debian(host, &unpacked, &scratch.join(OLD_DEBIAN))?;
+    check_under_qemu(&scratch.join(Platform::LINUX_ARM64.archive_stem()))
 }
 
 /// dpkg gets a root and a database of its own, in which libc is not installed.
-fn from_debian_package(package: &Path, root: &Path) -> Result<()> {
+fn check_debian_package(package: &Path, root: &Path) -> Result<()> {
     fs::create_dir(root)?;
     let options = ["--force-depends", "--force-not-root", "--force-bad-path", "--log=/dev/null", "--install"];
     shell::output(Command::new("dpkg").arg("--root").arg(root).args(options).arg(package))?;
     trace_with(&root.join("usr"))
 }
 
-fn from_npm(host: Platform, packages: &Path, prefix: &Path) -> Result<()> {
+fn check_npm(host: Platform, packages: &Path, prefix: &Path) -> Result<()> {
     let archives = ["fdtrace", &host.npm_package()].map(|name| packages.join(npm::file_name(name)));
     let install = ["install", "--silent", "--global", "--offline", "--ignore-scripts", "--prefix"];
     shell::run(node::npm()?.args(install).arg(prefix).args(archives))?;
@@ -49,7 +49,7 @@ fn from_npm(host: Platform, packages: &Path, prefix: &Path) -> Result<()> {
     ensure_explains_sudo(prefix, &prefix.join("lib/node_modules").join(host.npm_package()).join("fdtrace"))
 }
 
-fn from_wheel(wheel: &Path, environment: &Path) -> Result<()> {
+fn check_wheel(wheel: &Path, environment: &Path) -> Result<()> {
     tools::install_packages(&["python3-venv"])?;
     shell::run(Command::new(DEBIAN_PYTHON).args(["-m", "venv"]).arg(environment))?;
     shell::run(Command::new(environment.join("bin/pip")).args(["install", "--quiet", "--no-index"]).arg(wheel))?;
@@ -68,10 +68,10 @@ fn ensure_explains_sudo(prefix: &Path, program: &Path) -> Result<()> {
     Ok(())
 }
 
-fn in_old_debian(host: Platform, unpacked: &Path, root: &Path) -> Result<()> {
+fn check_in_old_debian(host: Platform, unpacked: &Path, root: &Path) -> Result<()> {
     tools::unpack_debian_packages(OLD_DEBIAN, &["libc6"], root)?;
     copy_into(root, &[unpacked.join("bin"), unpacked.join("share")])?;
-    let target = format!("{}-linux-gnu.{GLIBC}", host.architecture.name());
+    let target = format!("{}-linux-gnu.{MIN_GLIBC}", host.architecture.name());
     let compile = ["cc", "-target", &target, "-O2", "-g", "examples/indexer.c", "-o"];
     shell::run(Command::new(pypi::zig()?).args(compile).arg(root.join("indexer")).current_dir(shell::workspace()))?;
     // The mounts exist only in this mount namespace.
@@ -82,7 +82,7 @@ fn in_old_debian(host: Platform, unpacked: &Path, root: &Path) -> Result<()> {
 }
 
 /// QEMU runs only the program and no kernel, so this polls. `cargo xtask vm` tests the probes on arm64.
-fn under_qemu(unpacked: &Path) -> Result<()> {
+fn check_under_qemu(unpacked: &Path) -> Result<()> {
     tools::install_packages(&["qemu-user", "libc6-arm64-cross"])?;
     let mut qemu = Command::new("qemu-aarch64");
     qemu.args(["-L", "/usr/aarch64-linux-gnu"]).arg(unpacked.join("bin/fdtrace")).env("XDG_DATA_HOME", unpacked);

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::platform::{GLIBC, Platform};
-use super::{DESCRIPTION, LICENSE_FILES, Tree, VERSION, copy_into};
+use super::platform::{MIN_GLIBC, Platform};
+use super::{DESCRIPTION, Tree, VERSION, copy_into, license_files};
 use crate::shell;
 
 pub fn file_name(platform: Platform) -> String {
@@ -19,7 +19,7 @@ pub fn pack(tree: &Tree, output: &Path) -> Result<()> {
     let root = scratch.path().join("root");
     let share = root.join("usr/share");
     copy_into(&root.join("usr"), &["bin", "share"].map(|name| tree.root.join(name)))?;
-    copy_into(&share.join("doc/fdtrace"), &LICENSE_FILES.map(|name| tree.root.join(name)))?;
+    copy_into(&share.join("doc/fdtrace"), &license_files())?;
     // Debian's zsh does not look in the usual directory below `/usr`.
     fs::rename(share.join("zsh/site-functions"), share.join("zsh/vendor-completions"))?;
 
@@ -27,7 +27,7 @@ pub fn pack(tree: &Tree, output: &Path) -> Result<()> {
         "Package: fdtrace".to_owned(),
         format!("Version: {VERSION}"),
         format!("Architecture: {}", tree.platform.architecture.debian_name()),
-        format!("Depends: libc6 (>= {GLIBC})"),
+        format!("Depends: libc6 (>= {MIN_GLIBC})"),
         "Section: devel".to_owned(),
         "Maintainer: The fdtrace project".to_owned(),
         format!("Description: {DESCRIPTION}"),

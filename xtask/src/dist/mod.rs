@@ -12,14 +12,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::stat::{Mode, umask};
 
-use self::platform::{MACOS, Platform};
+use self::platform::{MIN_MACOS, Platform};
 use crate::{cross, pypi, shell};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const DESCRIPTION: &str = "Names the line of source that leaks file descriptors or processes";
 const LICENSE: &str = env!("CARGO_PKG_LICENSE");
-const LICENSE_FILES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,13 +44,15 @@ impl Tree {
 }
 
 pub fn dist(options: &Options) -> Result<()> {
+    // The packages keep the modes of their files, and every user has to be able to read those.
+    umask(Mode::S_IWGRP | Mode::S_IWOTH);
     let output = shell::target_directory().join("dist");
     shell::make_empty(&output)?;
     let scratch = tempfile::tempdir()?;
     let trees = Platform::ALL.map(|platform| Tree { platform, root: scratch.path().join(platform.archive_stem()) });
     for tree in &trees {
         copy_into(&tree.root.join("bin"), &[build(tree.platform)?])?;
-        copy_into(&tree.root, &LICENSE_FILES.map(|name| shell::workspace().join(name)))?;
+        copy_into(&tree.root, &license_files())?;
     }
     let native = trees.iter().find(|tree| tree.platform.is_host()).context("there is no package for this machine")?;
     for tree in &trees {
@@ -75,10 +77,14 @@ fn build(platform: Platform) -> Result<PathBuf> {
     let mut command = Command::new(pypi::cargo_zigbuild()?);
     command.args(["zigbuild", "--locked", "--release", "--package", "fdtrace", "--target", &platform.zig_target()]);
     command.env("CARGO_ZIGBUILD_ZIG_PATH", pypi::zig()?).current_dir(shell::workspace());
-    command.env("MACOSX_DEPLOYMENT_TARGET", MACOS);
+    command.env("MACOSX_DEPLOYMENT_TARGET", MIN_MACOS);
     cross::use_sysroot(&mut command, &platform.rust_target())?;
     shell::run(&mut command)?;
     Ok(shell::target_directory().join(platform.rust_target()).join("release/fdtrace"))
+}
+
+fn license_files() -> [PathBuf; 2] {
+    ["LICENSE-APACHE", "LICENSE-MIT"].map(|name| shell::workspace().join(name))
 }
 
 fn pack_archive(tree: &Tree, output: &Path) -> Result<()> {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::platform::Platform;
-use super::{DESCRIPTION, LICENSE, LICENSE_FILES, Tree, VERSION, copy_into};
+use super::{DESCRIPTION, LICENSE, Tree, VERSION, copy_into, license_files};
 use crate::{node, shell};
 
 pub fn file_name(package: &str) -> String {
@@ -35,7 +35,7 @@ fn pack(mut manifest: Value, files: &[PathBuf], output: &Path) -> Result<()> {
         manifest[key] = value.into();
     }
     let package = tempfile::tempdir()?;
-    copy_into(package.path(), &[files, &LICENSE_FILES.map(|name| shell::workspace().join(name))].concat())?;
+    copy_into(package.path(), &[files, &license_files()].concat())?;
     fs::write(package.path().join("package.json"), format!("{manifest:#}\n"))?;
     shell::run(node::npm()?.args(["pack", "--silent", "--pack-destination"]).arg(output).current_dir(&package))
 }

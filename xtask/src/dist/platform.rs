@@ -4,9 +4,9 @@ use super::VERSION;
 use crate::vm::Architecture;
 
 /// The Linux programs need this version of glibc, which is that of Debian 10 and RHEL 8.
-pub const GLIBC: &str = "2.28";
+pub const MIN_GLIBC: &str = "2.28";
 /// The programs for macOS need this version, as the D script does.
-pub const MACOS: &str = "13.0";
+pub const MIN_MACOS: &str = "13.0";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum System {
@@ -46,7 +46,7 @@ impl Platform {
     }
 
     pub fn zig_target(self) -> String {
-        if self.is_linux() { format!("{}.{GLIBC}", self.rust_target()) } else { self.rust_target() }
+        if self.is_linux() { format!("{}.{MIN_GLIBC}", self.rust_target()) } else { self.rust_target() }
     }
 
     /// The name of the one directory in the archive.
@@ -69,9 +69,9 @@ impl Platform {
 
     pub fn wheel_tag(self) -> String {
         if self.is_linux() {
-            format!("py3-none-manylinux_{}_{}", GLIBC.replace('.', "_"), self.architecture.name())
+            format!("py3-none-manylinux_{}_{}", MIN_GLIBC.replace('.', "_"), self.architecture.name())
         } else {
-            format!("py3-none-macosx_{}_{}", MACOS.replace('.', "_"), self.architecture.either("x86_64", "arm64"))
+            format!("py3-none-macosx_{}_{}", MIN_MACOS.replace('.', "_"), self.architecture.either("x86_64", "arm64"))
         }
     }
 }

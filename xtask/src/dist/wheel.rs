@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::platform::Platform;
-use super::{DESCRIPTION, LICENSE, LICENSE_FILES, Tree, VERSION, copy_into};
+use super::{DESCRIPTION, LICENSE, Tree, VERSION, copy_into, license_files};
 use crate::{pypi, shell};
 
 pub fn file_name(platform: Platform) -> String {
@@ -19,7 +19,7 @@ pub fn pack(tree: &Tree, output: &Path) -> Result<()> {
         ["data", "dist-info"].map(|ending| scratch.path().join(format!("fdtrace-{VERSION}.{ending}")));
     copy_into(&data.join("scripts"), &[tree.program()])?;
     copy_into(&data.join("data"), &[tree.root.join("share")])?;
-    copy_into(&information.join("licenses"), &LICENSE_FILES.map(|name| tree.root.join(name)))?;
+    copy_into(&information.join("licenses"), &license_files())?;
 
     let metadata = format!(
         "Metadata-Version: 2.4\nName: fdtrace\nVersion: {VERSION}\nSummary: {DESCRIPTION}\nLicense-Expression: {LICENSE}\n"

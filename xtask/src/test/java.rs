@@ -39,7 +39,7 @@ pub fn debian_jdk() -> Result<PathBuf> {
 
 /// The package's dependencies are left out, because they serve only programs that draw.
 fn from_conda(version: &str) -> Result<PathBuf> {
-    let javac = tools::conda_version("openjdk", version, "javac", &["--no-deps"])?;
+    let javac = tools::conda_program("openjdk", version, "javac", &["--no-deps"])?;
     Ok(javac.parent().context("javac has no directory")?.into())
 }
 

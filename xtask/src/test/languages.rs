@@ -13,12 +13,14 @@ use crate::{shell, tools};
 
 const PACKAGES: &[&str] = &["python3", "python3-pip", "python3-uvicorn", "libpython3-dev", "golang-go"];
 pub const DEBIAN_PYTHON: &str = "/usr/bin/python3";
-const OLDEST_AND_NEWEST_PYTHONS: &[&str] = &["3.9", "3.15"];
+const OLDEST_AND_NEWEST_PYTHONS: &[&str] = &["3.9.23", "3.15.1"];
 /// 3.11 is left out, because that is the version that Debian 12 has.
 const OTHER_PYTHONS: &[&str] = &["3.10", "3.12", "3.13", "3.14"];
 /// Debian's Go writes its table of functions in the older of the two formats.
 pub const DEBIAN_GO: &str = "/usr/bin/go";
-const CURRENT_GO: &str = "1.26";
+const CURRENT_GO: &str = "1.26.3";
+const RUFF: &str = "0.16.9";
+const MYPY: &str = "2.3.0";
 const PYTHON_HOOK: &str = "tracer-user/src/hook/python";
 
 /// The variables that tell the tests where the builds are. Those from conda-forge need micromamba.
@@ -34,9 +36,9 @@ pub fn environment(runtimes: Runtimes) -> Result<Vec<(&'static str, OsString)>> 
     let mut gos = vec![PathBuf::from(DEBIAN_GO)];
     if all || shell::is_on_path("micromamba") {
         for version in OLDEST_AND_NEWEST_PYTHONS.iter().chain(if all { OTHER_PYTHONS } else { &[] }) {
-            pythons.push(tools::conda_version("python", version, "python3", &[])?);
+            pythons.push(tools::conda_program("python", version, "python3", &[])?);
         }
-        gos.push(tools::conda_version("go-nocgo", CURRENT_GO, "go", &[])?);
+        gos.push(tools::conda_program("go-nocgo", CURRENT_GO, "go", &[])?);
     } else {
         eprintln!("Only Debian's builds are tested, because micromamba, which fetches the others, is missing.");
     }
@@ -81,7 +83,7 @@ fn install_libraries(python: &Path, root: &Path, pip_options: &[String]) -> Resu
 
 pub fn lint() -> Result<()> {
     let programs = shell::workspace().join("tests/programs");
-    let ruff = tools::conda_program("ruff")?;
+    let ruff = tools::conda_program("ruff", RUFF, "ruff", &[])?;
     for arguments in [&["check"][..], &["format", "--check"]] {
         for directory in ["tests/programs/python", "xtask/src/bench", PYTHON_HOOK] {
             let mut command = Command::new(&ruff);
@@ -89,7 +91,7 @@ pub fn lint() -> Result<()> {
             shell::run(command.current_dir(shell::workspace().join(directory)))?;
         }
     }
-    let mut mypy = Command::new(tools::conda_program("mypy")?);
+    let mut mypy = Command::new(tools::conda_program("mypy", MYPY, "mypy", &[])?);
     shell::run(mypy.args(["--strict", "--cache-dir=/dev/null", PYTHON_HOOK]).current_dir(shell::workspace()))?;
     tools::install_packages(&["golang-go"])?;
     let unformatted = shell::output(Command::new("gofmt").args(["-l", "."]).current_dir(programs.join("go")))?;
