@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fdtrace_ebpf::runtime::jvm::ID;
 
-use super::frames::{self, FrameReader, Place};
+use super::frames::{self, FrameContext, FrameReader};
 use super::hotspot::{Hotspot, Layout, LayoutError};
 use super::release::Engine;
 use crate::event::gap::JvmProblem;
@@ -120,7 +120,7 @@ impl Decoder for JvmDecoder {
     /// A frame of generated code shows that the JVM has started.
     fn generated_frame(&mut self, step: &Step<'_>, copy: &StackCopy) -> GeneratedFrame {
         self.prepare();
-        let mut place = Place { step, copy, known_frames: &mut self.known_frames };
+        let mut place = FrameContext { step, copy, known_frames: &mut self.known_frames };
         let decoded = self.frames.as_mut().and_then(|frames| frames.decode(&mut place));
         decoded.unwrap_or_else(|| frames::unknown(&mut place))
     }

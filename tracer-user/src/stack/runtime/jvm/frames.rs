@@ -26,7 +26,7 @@ const ENTERS_VIRTUAL_THREAD: &str = "jdk.internal.vm.Continuation.enterSpecial";
 pub struct FrameReader {
     pub hotspot: Hotspot,
     pub counters: Counters,
-    /// The counts for the stack that is being walked. They are the least that any later stack can have.
+    /// The counters' values for the stack that is being walked. Counters only rise, so no later stack has lower ones.
     class_count: Count,
     code_count: Count,
     methods: Sightings<Method>,
@@ -34,13 +34,13 @@ pub struct FrameReader {
 }
 
 /// The frame that is being decoded.
-pub struct Place<'a> {
+pub struct FrameContext<'a> {
     pub step: &'a Step<'a>,
     pub copy: &'a StackCopy,
     pub known_frames: &'a mut KnownFrames,
 }
 
-impl Place<'_> {
+impl FrameContext<'_> {
     /// Reads a word of the stack, on which the stack's fingerprint then depends too.
     fn word(&self, address: u64) -> Option<u64> {
         let word = self.copy.word_at(address)?;
@@ -87,7 +87,7 @@ impl FrameReader {
     }
 
     /// Returns `None` if the frame cannot be read.
-    pub fn decode(&mut self, place: &mut Place<'_>) -> Option<GeneratedFrame> {
+    pub fn decode(&mut self, place: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
         self.take_counts(place.copy);
         let ip = place.step.registers.ip;
         let layout = &self.hotspot.layout.frames;
@@ -112,7 +112,7 @@ impl FrameReader {
         }
     }
 
-    fn interpreted(&mut self, place: &mut Place<'_>) -> Option<GeneratedFrame> {
+    fn interpreted(&mut self, place: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
         let layout = &self.hotspot.layout.frames;
         let caller = Caller {
             cfa: Value::stored_at(Base::FramePointer, layout.caller_sp),
@@ -127,7 +127,7 @@ impl FrameReader {
         Some(GeneratedFrame { scripts: scripts.into(), exit: Exit::By(caller) })
     }
 
-    fn compiled(&mut self, place: &mut Place<'_>) -> Option<GeneratedFrame> {
+    fn compiled(&mut self, place: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
         let mut code = self.code(place.step.registers.ip)?;
         if let Code::Deoptimized { original_ip_offset, .. } = *code.value {
             let original = self.code(place.word(place.step.registers.sp.checked_add(original_ip_offset)?)?)?;
@@ -160,7 +160,7 @@ impl FrameReader {
     }
 
     /// The wrapper of the call lies further up the stack, and has saved the registers of the previous Java frame.
-    fn leave_call_stub(&self, place: &Place<'_>) -> Option<Exit> {
+    fn leave_call_stub(&self, place: &FrameContext<'_>) -> Option<Exit> {
         let layout = &self.hotspot.layout.frames;
         let wrapper = place.slot(layout.call_wrapper)?;
         let saved = |offset: u64| {
@@ -183,7 +183,8 @@ impl FrameReader {
     fn method(&mut self, address: u64) -> Option<Found<Method>> {
         let read = || Some((self.hotspot.method_at(address)?, self.hotspot.memory.half_word(self.counters.classes)?));
         let found = self.methods.find(address, self.class_count, read)?;
-        // Collections are frequent and few unload anything. But where classes have gone, this may be the successor of one.
+        // A collection rarely unloads a class, so a method that only the count of collections fails to confirm is kept.
+        // After classes have really been unloaded, another method may lie at this address, so it is dropped.
         let counts_collections = self.counters.classes == self.hotspot.basic_counters().classes;
         (found.is_confirmed || counts_collections).then_some(found)
     }
@@ -196,7 +197,7 @@ impl FrameReader {
 
 /// Returns the placeholder for a frame that cannot be read, at which the stack ends. That frame may be the one to
 /// blame, so the placeholder counts as the application's.
-pub fn unknown(place: &mut Place<'_>) -> GeneratedFrame {
+pub fn unknown(place: &mut FrameContext<'_>) -> GeneratedFrame {
     place.copy.forbid_caching();
     let frame = place.known_frames.intern(Frame { approximate: true, ..blank_frame() }, Role::Application);
     GeneratedFrame {
@@ -218,7 +219,7 @@ fn push_frame(
     scripts: &mut Vec<Arc<ScriptFrame>>,
     found: &Found<Method>,
     bytecode_index: u32,
-    place: &mut Place<'_>,
+    place: &mut FrameContext<'_>,
 ) -> Option<()> {
     let method = Some(&*found.value).filter(|method| method.contains(bytecode_index))?;
     if !found.is_confirmed {

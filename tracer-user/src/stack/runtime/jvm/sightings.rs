@@ -59,7 +59,8 @@ impl<T: Sighted> Sightings<T> {
             if earlier.confirmed_for == Some(capture.value) {
                 return Some(Found { value: earlier.value.clone(), is_confirmed: true });
             }
-            // The latest read came after this capture too, so another would add nothing. That spares a reader which lags.
+            // The cached value was read after this capture, so reading again would show nothing new. This saves reads
+            // when fdtrace lags.
             if capture.value < earlier.last_seen {
                 return earlier.found_for(capture);
             }

@@ -27,6 +27,6 @@ impl Hotspot {
         let layout = &self.layout.blob;
         let blob = block.wrapping_add(layout.block_header_bytes);
         let is_used = self.byte(block, layout.block_is_used)? != 0;
-        (is_used && address.checked_sub(blob)? <= self.count(blob, layout.size)?).then_some(blob)
+        (is_used && address.checked_sub(blob)? <= self.non_negative_int(blob, layout.size)?).then_some(blob)
     }
 }

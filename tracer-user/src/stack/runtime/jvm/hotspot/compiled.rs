@@ -42,15 +42,15 @@ impl Hotspot {
         if name.starts_with(b"StubRoutines (continuation") {
             return Some(Code::ReturnBarrier);
         }
-        let frame_bytes = self.count(blob, self.layout.blob.frame_words).filter(|&words| words > 0)? * 8;
+        let frame_bytes = self.non_negative_int(blob, self.layout.blob.frame_words).filter(|&words| words > 0)? * 8;
         if !name.ends_with(b"nmethod") {
             return Some(Code::Stub { frame_bytes });
         }
-        let compile_id = self.count(blob, layout.compile_id)?;
+        let compile_id = self.non_negative_int(blob, layout.compile_id)?;
         let scopes = if name.starts_with(b"native") {
             vec![Scope { method: self.pointer(blob, layout.method)?, bytecode_index: 0 }]
         } else if layout.deoptimization_handlers.iter().any(|&part| self.part(blob, part) == Some(return_address)) {
-            let original_ip_offset = self.count(blob, layout.original_ip_offset)?;
+            let original_ip_offset = self.non_negative_int(blob, layout.original_ip_offset)?;
             return Some(Code::Deoptimized { compile_id, original_ip_offset });
         } else {
             self.scopes(blob, self.innermost_scope(blob, return_address)?)?
@@ -60,7 +60,7 @@ impl Hotspot {
 
     fn part(&self, blob: u64, part: Part) -> Option<u64> {
         let base = part.base.map_or(Some(blob), |field| self.pointer(blob, field))?;
-        base.checked_add(part.distance.map_or(Some(0), |field| self.count(blob, field))?)
+        base.checked_add(part.distance.map_or(Some(0), |field| self.non_negative_int(blob, field))?)
     }
 
     /// Returns the offset of the scope. Only an exact match counts, since the nearest call may be on any other line.

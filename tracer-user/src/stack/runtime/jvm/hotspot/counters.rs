@@ -12,7 +12,7 @@ const COLLECTOR_FREES_CODE: u32 = 21;
 impl Hotspot {
     /// Every JVM counts its collections, and unloads classes only in one of them.
     pub fn basic_counters(&self) -> Counters {
-        let collections = self.layout.counters.collections;
+        let collections = self.layout.counters.collections_address;
         Counters { classes: collections, code: collections }
     }
 
@@ -20,7 +20,7 @@ impl Hotspot {
     pub fn best_counters(&self) -> Option<Counters> {
         let layout = &self.layout.counters;
         let mut counters = self.basic_counters();
-        let prologue = self.memory.word(layout.prologue)?;
+        let prologue = self.memory.word(layout.prologue_address)?;
         // The JVM was started with `-XX:-UsePerfData`.
         if prologue == 0 {
             return Some(counters);
@@ -38,11 +38,11 @@ impl Hotspot {
         Some(counters)
     }
 
-    /// Yields the name and the address of each.
+    /// Yields the name and the address of each performance counter.
     fn performance_counters(&self, prologue: u64) -> impl Iterator<Item = (Vec<u8>, u64)> {
         let layout = &self.layout.counters;
-        let follow = |object: u64, field| object.checked_add(self.count(object, field)?);
-        let count = self.count(prologue, layout.entry_count).unwrap_or(0).min(MAX_ENTRIES);
+        let follow = |object: u64, field| object.checked_add(self.non_negative_int(object, field)?);
+        let count = self.non_negative_int(prologue, layout.entry_count).unwrap_or(0).min(MAX_ENTRIES);
         std::iter::successors(follow(prologue, layout.first_entry), move |&entry| follow(entry, layout.entry_bytes))
             .take(count as usize)
             .map_while(move |entry| {

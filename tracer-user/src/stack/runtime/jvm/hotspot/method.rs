@@ -32,10 +32,10 @@ pub struct Method {
 }
 
 impl Method {
-    /// Returns the bytecode index of an interpreted frame, given the word that it keeps its place in. That is an
+    /// Returns the bytecode index of an interpreted frame, given its bytecode pointer. That is an
     /// address, except while Java 8 compacts the heap, when it is the index itself.
-    pub fn index_of(&self, place: u64) -> Option<u32> {
-        let index = place.checked_sub(self.code).unwrap_or(place);
+    pub fn index_of(&self, bytecode_pointer: u64) -> Option<u32> {
+        let index = bytecode_pointer.checked_sub(self.code).unwrap_or(bytecode_pointer);
         if self.is_native { Some(0) } else { index.try_into().ok() }
     }
 
@@ -88,7 +88,7 @@ impl Hotspot {
 
     fn text_in_pool(&self, pool: u64, index: u16) -> Option<Text> {
         let layout = &self.layout.method;
-        if u64::from(index) >= self.count(pool, layout.pool_length)? {
+        if u64::from(index) >= self.non_negative_int(pool, layout.pool_length)? {
             return None;
         }
         self.symbol(self.pointer(pool.wrapping_add(layout.pool_header_bytes), u64::from(index) * 8)?)
@@ -109,7 +109,8 @@ impl Hotspot {
             return None;
         }
         let start = layout.header_bytes.checked_add(code_bytes.into())?;
-        let length = (self.count(constant, layout.total_words)? * 8).checked_sub(start)?.min(MAX_TABLE_BYTES);
+        let length =
+            (self.non_negative_int(constant, layout.total_words)? * 8).checked_sub(start)?.min(MAX_TABLE_BYTES);
         let table = self.memory.bytes(constant.wrapping_add(start), length as usize)?;
         decode_lines(Numbers { bytes: &table, encoding: self.layout.encoding })
     }

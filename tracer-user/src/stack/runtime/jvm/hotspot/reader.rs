@@ -16,8 +16,7 @@ impl Hotspot {
         self.memory.word(object.wrapping_add(offset))
     }
 
-    /// Reads an `int` that must not be negative.
-    pub(super) fn count(&self, object: u64, offset: u64) -> Option<u64> {
+    pub(super) fn non_negative_int(&self, object: u64, offset: u64) -> Option<u64> {
         i32::from_le_bytes(self.memory.array(object.wrapping_add(offset))?).try_into().ok()
     }
 

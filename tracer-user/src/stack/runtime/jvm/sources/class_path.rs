@@ -110,7 +110,7 @@ impl ClassPath {
 
     fn is_held(&self, class: &str) -> bool {
         let key = ClassKey::of(class);
-        let holds = |jar: &Jar| jar.holds(key) || jar.holds_for_application(key);
+        let holds = |jar: &Jar| jar.holds_anywhere(key);
         self.jars.iter().any(|file| holds(&file.jar) || file.jar.libraries.iter().any(holds))
     }
 

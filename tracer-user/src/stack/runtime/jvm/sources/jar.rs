@@ -90,6 +90,10 @@ impl Jar {
         self.application_classes.binary_search(&class.0).is_ok()
     }
 
+    pub fn holds_anywhere(&self, class: ClassKey) -> bool {
+        self.holds(class) || self.holds_for_application(class)
+    }
+
     pub fn has_application_classes(&self) -> bool {
         !self.application_classes.is_empty()
     }
@@ -105,10 +109,10 @@ impl Jar {
         let (name, in_file_name) =
             splits.find(|(_, rest)| is_version(rest)).map_or((stem, None), |(name, rest)| (name, Some(rest)));
         // Another artifact in the jar is a dependency that was merged into it.
-        let artifact = self
-            .artifacts
-            .iter()
-            .find(|artifact| stem.starts_with(&*artifact.name) || self.artifacts.len() == 1 && in_file_name.is_none());
+        let may_be_own = |artifact: &&Package| {
+            stem.starts_with(&*artifact.name) || self.artifacts.len() == 1 && in_file_name.is_none()
+        };
+        let artifact = self.artifacts.iter().filter(may_be_own).max_by_key(|artifact| artifact.name.len());
         let in_manifest = ["Implementation-Version", "Bundle-Version"].map(|name| self.attribute(name));
         let stated =
             [in_file_name].into_iter().chain(in_manifest).flatten().find(|text| is_version(text)).map(Text::from);

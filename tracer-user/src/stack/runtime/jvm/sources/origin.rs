@@ -26,12 +26,14 @@ pub fn find(class: &str, class_path: &mut ClassPath, application: &Application) 
     if class_path.jars.iter().any(|file| file.jar.holds_for_application(key)) {
         return Origin::Application;
     }
-    let mut holders = class_path.jars.iter().flat_map(|file| {
+    let mut containing_jars = class_path.jars.iter().flat_map(|file| {
         let jars = std::iter::once(&file.jar).chain(&file.jar.libraries);
         jars.filter(|jar| jar.holds(key)).map(move |jar| (file, jar))
     });
-    let Some((file, jar)) = holders.next() else {
-        return if classes::may_be_jdk(class) { Origin::Jdk } else { by_owner(class, main_class.as_deref()) };
+    let Some((file, jar)) = containing_jars.next() else {
+        // A main class without a package says nothing about who owns the application.
+        let main_class = main_class.as_deref().filter(|main_class| main_class.contains('.'));
+        return if classes::may_be_jdk(class) { Origin::Jdk } else { by_owner(class, main_class) };
     };
     let mut package = if jar.has_application_classes() {
         package_of_owner(class)
@@ -44,7 +46,7 @@ pub fn find(class: &str, class_path: &mut ClassPath, application: &Application) 
         jar.package()
     };
     // The first jar on the class path counts. Among those of other class loaders, any may be the one.
-    let has_rival = !file.is_on_class_path && holders.any(|(_, other)| other.package() != package);
+    let has_rival = !file.is_on_class_path && containing_jars.any(|(_, other)| other.package() != package);
     if has_rival || is_replaced(file, application) {
         package.version = None;
     }

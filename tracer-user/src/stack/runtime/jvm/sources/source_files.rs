@@ -46,8 +46,5 @@ fn output_with<'a>(
     });
     let key = ClassKey::of(class);
     let mut jars = class_path.jars.iter();
-    in_directory.or_else(|| {
-        jars.find(|file| file.jar.holds(key) || file.jar.holds_for_application(key))
-            .map(|file| (&*file.path, file.modified))
-    })
+    in_directory.or_else(|| jars.find(|file| file.jar.holds_anywhere(key)).map(|file| (&*file.path, file.modified)))
 }

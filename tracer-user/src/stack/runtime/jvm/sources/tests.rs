@@ -71,3 +71,19 @@ fn under_tomcat_a_library_that_two_applications_have_in_two_versions_gets_none()
     let found = origins(&files, &command, [main, "org.vendor.Store", "org.vendor.Queue", "shop.Servlet"]);
     assert_eq!(found, ["bootstrap ?", "store ?", "queue 3", "application"]);
 }
+
+#[test]
+fn a_main_class_without_a_package_makes_no_loose_class_a_dependency() {
+    assert_eq!(origins(&[], "java Main", ["util.Helper", "javax.net.SocketFactory"]), ["application", "JDK"]);
+}
+
+#[test]
+fn a_jar_is_not_named_after_a_merged_artifact_whose_name_begins_its_own() {
+    let others = [
+        ("META-INF/maven/v/store/pom.properties", "artifactId=store\nversion=1.0\n"),
+        ("META-INF/maven/v/store-client/pom.properties", "artifactId=store-client\nversion=2.0\n"),
+    ];
+    let files = [("store-client-2.0.jar", &jar_with(&["org.vendor.Client"], &others)[..])];
+    let found = origins(&files, "java -cp store-client-2.0.jar shop.Main", ["org.vendor.Client"]);
+    assert_eq!(found, ["store-client 2.0"]);
+}
