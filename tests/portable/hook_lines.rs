@@ -193,3 +193,11 @@ fn a_neighbour_that_cleans_up_is_not_blamed() {
         assert!(holding.contains(&"daemon held 3".into()), "{holding:#?}");
     }
 }
+
+#[test]
+fn half_a_character_or_a_wrong_pid_damages_no_note() {
+    let fixture = fixture("hooked/odd_arguments.js");
+    let report = fixture.trace(&mut fixture.start(&[]), 1);
+    assert_eq!(report.site("spawn")["open"], 2);
+    assert!(!report.warnings().contains("damaged"), "{}", report.warnings());
+}

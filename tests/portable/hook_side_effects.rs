@@ -122,4 +122,6 @@ fn a_launch_leaves_the_hook_out_where_node_would_refuse_it() {
     let script = "./node --permission -e 0 2>/dev/null || ./node --experimental-permission -e 0";
     let (status, report) = fixture.launch(&["sh", "-c", script]);
     assert!(status == 0 && report.warnings().contains("permission model"), "{status}");
+    let (_, report) = fixture.launch(&["./node", "-e", "0", "--", "--permission-mode=ask"]);
+    assert!(!report.warnings().contains("permission model"), "{}", report.warnings());
 }

@@ -113,3 +113,14 @@ fn a_python_without_the_hook_is_told_how_to_get_it() {
     let (_, findings, _) = fixture.fdtrace(&format!("doctor -p {}", hooked.pid));
     assert_has(&findings, &["python-hook is up to date", "runs Python with the hook"]);
 }
+
+#[test]
+fn a_new_journal_repeats_no_failure_and_a_failed_command_takes_no_child() {
+    let fixture = python_fixture("lost_journal.py");
+    // In a launch the journals outlive their descriptors, so none of them can be missed.
+    let (_, report) = fixture.launch(&["/usr/bin/python3", "lost_journal.py"]);
+    assert_eq!(report.failure("missing")["count"], 3);
+    let children = report.sites().iter().filter(|site| site["resource"] == "process");
+    let lines: Vec<_> = children.map(|site| report.label(&site["frame"])).collect();
+    assert!(lines.contains(&"system".to_owned()), "{lines:?}");
+}

@@ -59,16 +59,19 @@ with warnings.catch_warnings(record=True) as caught:
 
 # The error of a signal handler reaches the program, even if it is raised within the hook.
 signal.signal(signal.SIGALRM, lambda *_: exec("raise TimeoutError"))
-for _ in range(200):
+gc.collect()
+gc.disable()
+for _ in range(1000):
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.001)
+        signal.setitimer(signal.ITIMER_REAL, 0.0005)
         while True:
             os.close(os.open(__file__, os.O_RDONLY))
             open(__file__, "rb", buffering=0).close()
     except TimeoutError:
         pass
-# A file whose open was interrupted can be left in a cycle of frames, and must not outlive its descriptor.
-gc.collect()
+# No cycle keeps those errors, and with them the files whose opens they have interrupted.
+print(sum(type(thing) is TimeoutError for thing in gc.get_objects()))
+gc.enable()
 
 # A daemon closes every descriptor, the journal's too, and its own files get those numbers.
 os.closerange(3, 1000)

@@ -3,7 +3,6 @@
 //! A backend can see a process before the hook has written the note on its spawn. So the backend first announces the
 //! process (`expect_*`), and then calls `match_*` repeatedly, until the note has arrived or is overdue.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -72,14 +71,10 @@ impl HookReader {
         }
 
         matches.sort_by_key(|(_, note)| note.at);
-        let mut times_by_stack = BTreeMap::<_, Vec<Time>>::new();
-        for (_, note) in &matches {
-            times_by_stack.entry(Rc::as_ptr(&note.stack)).or_default().push(note.at);
-        }
-        times_by_stack.retain(|_, times| older::count_for_site(std::mem::take(times)));
+        let counting = older::stacks_that_count(matches.iter().map(|(_, note)| (Rc::as_ptr(&note.stack), note.at)));
         for (child, note) in matches {
             note.has_process.set(true);
-            if child.age == Age::OlderThanTrace && !times_by_stack.contains_key(&Rc::as_ptr(&note.stack)) {
+            if child.age == Age::OlderThanTrace && !counting.contains(&Rc::as_ptr(&note.stack)) {
                 continue;
             }
             if let Some(parent) = self.processes.get_mut(&child.parent) {

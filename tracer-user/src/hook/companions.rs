@@ -23,7 +23,8 @@ pub fn pair<'a>(
     let mut notes_by_path: FxHashMap<&str, Vec<&Rc<Note>>> = FxHashMap::default();
     let mut paired = FxHashSet::default();
     for (fd, note) in matched.filter(|(_, note)| !note.has_ended()) {
-        let (Subject::Descriptor { fd: main, is_addons: true, .. }, Some(listed)) = (&note.subject, listing.get(&fd))
+        let (Subject::Descriptor { fd: main, is_from_addon: true, .. }, Some(listed)) =
+            (&note.subject, listing.get(&fd))
         else {
             continue;
         };

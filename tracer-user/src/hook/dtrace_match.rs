@@ -1,4 +1,4 @@
-//! Finds the JavaScript stack for each call that DTrace has seen.
+//! Finds the hook's stack for each call that DTrace has seen.
 //!
 //! DTrace's output arrives tens of milliseconds late, so the note on a call is normally in the journal before the
 //! call's own record is translated.
@@ -93,7 +93,7 @@ impl HookReader {
             }
         }
         notes.failures.retain(|failure| failure.count > 0);
-        notes.emit_failures(Time::MAX, at, events);
+        notes.emit_failures_and_collections(Time::MAX, at, events);
     }
 
     /// Gives up on the notes that DTrace should have matched by `through`. `Time::MAX` gives up on all of them.
@@ -107,7 +107,7 @@ impl HookReader {
             notes.signals.clear();
             notes.spawns.take_short_lived(overdue);
             notes.failures.retain(|failure| failure.count > 0);
-            notes.emit_failures(overdue, at, events);
+            notes.emit_failures_and_collections(overdue, at, events);
         }
     }
 }

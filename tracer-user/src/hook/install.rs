@@ -134,6 +134,19 @@ impl HookDirectory {
         }
         value
     }
+
+    /// The variable's `value` without the hook, or None if nothing else is in it.
+    pub fn value_without(&self, hook: Hook, value: &str) -> Option<String> {
+        let separator = hook.separator();
+        let quoted = self.setting(hook).to_string_lossy().into_owned();
+        // A user who has added the hook by hand has probably left the quotes out.
+        let by_hand = quoted.replace('"', "");
+        let mut padded = format!("{separator}{value}{separator}");
+        for setting in [quoted, by_hand] {
+            padded = padded.replace(&format!("{separator}{setting}{separator}"), separator);
+        }
+        padded.get(separator.len()..padded.len() - separator.len()).filter(|rest| !rest.is_empty()).map(String::from)
+    }
 }
 
 /// A service may run as another user, whatever the umask is of the one who writes its hook.

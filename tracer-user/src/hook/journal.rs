@@ -114,7 +114,8 @@ impl Journal {
         let mut repeated_records = 0;
         if self.header.as_deref() != Some(&header) {
             // Without its `Whole` record, the hook may still be writing the new generation.
-            let Some(whole) = records.iter().position(|record| matches!(record, Some(Record::Whole))) else {
+            let Some(whole) = records.iter().position(|record| matches!(record, Some(Record::GenerationComplete)))
+            else {
                 return Vec::new();
             };
             if self.header.is_some() {
@@ -195,7 +196,7 @@ impl Journal {
     ) -> Option<()> {
         let is_in_time = |at: Time| trace_end.is_none_or(|end| at <= end);
         match record {
-            Record::Journal(_) | Record::Whole => {}
+            Record::Journal(_) | Record::GenerationComplete => {}
             Record::Exit => self.is_exiting = true,
             Record::Stack { id, complete, mut frames, is_collector, through_pool } => {
                 let complete = complete && frames.len() <= MAX_FRAMES;
@@ -232,7 +233,7 @@ impl Journal {
                     note.is_void.set(is_void);
                 }
             }
-            Record::Used { at, ids } => {
+            Record::Activity { at, ids } => {
                 let at = clock.time_of_wall(at.time());
                 for note in ids.iter().filter_map(|id| self.live.get(id)).filter(|_| is_in_time(at)) {
                     note.used.set(Some(at));

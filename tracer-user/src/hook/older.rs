@@ -3,7 +3,10 @@
 //! The hook knows their stacks, so it can name a leak that has already happened. But a program also opens its logs,
 //! listeners and watchers as it starts, and those would only swell the counts of what the trace has seen.
 
+use std::hash::Hash;
 use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::Time;
 
@@ -14,8 +17,16 @@ const MIN_OCCASIONS: usize = 3;
 /// What is acquired with shorter pauses than this belongs to one occasion.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
-/// `times` says when one stack acquired each of the things that it still holds.
-pub fn count_for_site(mut times: Vec<Time>) -> bool {
+/// The stacks that count for their sites. `held` has the stack and the time of each thing that is still held.
+pub fn stacks_that_count<Stack: Eq + Hash>(held: impl Iterator<Item = (Stack, Time)>) -> FxHashSet<Stack> {
+    let mut times_by_stack: FxHashMap<Stack, Vec<Time>> = FxHashMap::default();
+    for (stack, time) in held {
+        times_by_stack.entry(stack).or_default().push(time);
+    }
+    times_by_stack.into_iter().filter_map(|(stack, times)| count_for_site(times).then_some(stack)).collect()
+}
+
+fn count_for_site(mut times: Vec<Time>) -> bool {
     times.sort_unstable();
     let occasions = times.chunk_by(|&earlier, &later| later - earlier < MIN_PAUSE).count();
     times.len() >= MIN_AT_ONCE || occasions >= MIN_OCCASIONS

@@ -99,7 +99,8 @@ impl ProcessNotes {
         for (slot, note) in outcome.matched {
             let stack = self.resolver.stack_id(&note.stack, events);
             let provenance = self.resolver.provenance(&note, events);
-            let counts_for_site = note.at >= start || older_sites.contains_key(&self.holder(&note, start, events).0);
+            let counts_for_site =
+                note.at >= start || older_sites.contains_key(&self.charged_stack(&note, start, events).0);
             if !counts_for_site {
                 note.users.borrow_mut().retain(|user| user.at >= start);
             }
@@ -126,7 +127,7 @@ impl ProcessNotes {
             events.push(snapshot.began, Fact::Table(table, slot.release()));
         }
         self.emit_users(table, snapshot.began, events);
-        self.emit_uses(table, snapshot.began, events);
+        self.emit_activity(table, snapshot.began, events);
 
         // A pool would look like a leak if its older members were counted, but not those that it had released.
         let mut emit_released = |stack: &NotedStack, lifetime: Duration, count: u64| {
@@ -161,10 +162,10 @@ impl ProcessNotes {
         events.push(at, Fact::Table(table, TableChange::Used { fd, how: user.how, stack, since: Some(user.at) }));
     }
 
-    fn emit_uses(&self, table: TableId, at: Time, events: &mut EventQueue) {
+    fn emit_activity(&self, table: TableId, at: Time, events: &mut EventQueue) {
         let activity =
             |(fd, used)| DescriptorActivity { table, fd, idle: Some(at.saturating_sub(used)), unread_bytes: 0 };
-        let descriptors: Vec<_> = self.matcher.take_uses().map(activity).collect();
+        let descriptors: Vec<_> = self.matcher.take_activity().map(activity).collect();
         if !descriptors.is_empty() {
             events.push(at, Fact::Activity(Box::new(ActivitySample { descriptors, ..ActivitySample::default() })));
         }
@@ -177,22 +178,17 @@ impl ProcessNotes {
         start: Time,
         events: &mut EventQueue,
     ) -> FxHashMap<StackId, Resource> {
-        let mut by_stack: FxHashMap<StackId, (Resource, Vec<Time>)> = FxHashMap::default();
-        for (slot, note) in matched.iter().filter(|(_, note)| note.at < start) {
+        let held = matched.iter().filter(|(_, note)| note.at < start).map(|(slot, note)| {
             let resource = if matches!(slot, Slot::Watch(..)) { Resource::Watch } else { Resource::Descriptor };
-            let (stack, since) = self.holder(note, start, events);
-            let (_, times) = by_stack.entry(stack).or_insert((resource, Vec::new()));
-            times.push(since);
-        }
-        let sites = by_stack
-            .into_iter()
-            .filter_map(|(stack, (resource, times))| older::count_for_site(times).then_some((stack, resource)));
-        sites.collect()
+            let (stack, since) = self.charged_stack(note, start, events);
+            ((stack, resource), since)
+        });
+        older::stacks_that_count(held).into_iter().collect()
     }
 
     /// The stack that held the subject of `note` at `start`, and since when. That is the last to take it from a pool, or
     /// else the one that acquired it.
-    fn holder(&mut self, note: &Note, start: Time, events: &mut EventQueue) -> (StackId, Time) {
+    fn charged_stack(&mut self, note: &Note, start: Time, events: &mut EventQueue) -> (StackId, Time) {
         let users = note.users.borrow();
         let mut known =
             users.iter().filter_map(|user| Some((user.stack.as_ref()?, user.at))).filter(|&(_, at)| at < start);
@@ -213,7 +209,7 @@ impl ProcessNotes {
     }
 
     /// Emits the failed calls that were read from the journal by the time `read_by`, and the collector's closes.
-    pub fn emit_failures(&mut self, read_by: Time, at: Time, events: &mut EventQueue) {
+    pub fn emit_failures_and_collections(&mut self, read_by: Time, at: Time, events: &mut EventQueue) {
         while let Some(noted) = self.failures.pop_front_if(|failure| failure.read_at <= read_by) {
             let failure = self.resolver.failure(self.pid, &noted, events);
             events.push(at, Fact::Failed(Box::new(failure)));

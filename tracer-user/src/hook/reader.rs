@@ -1,6 +1,7 @@
 //! Finds and reads the journals of all hooked processes in a trace.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::process::Command;
 use std::sync::Arc;
@@ -70,9 +71,7 @@ impl HookReader {
     /// Makes `command` load the hooks, or reports why it cannot.
     pub fn add_to_command(&mut self, hook: &HookDirectory, command: &mut Command, events: &mut EventQueue) {
         let node_options = std::env::var_os("NODE_OPTIONS").unwrap_or_default();
-        let uses_permission_model = (command.get_args().chain([&*node_options]))
-            .any(|word| PERMISSION_OPTIONS.iter().any(|option| word.to_string_lossy().contains(option)));
-        if uses_permission_model {
+        if command.get_args().chain([&*node_options]).any(has_permission_option) {
             return events.push_gap(Gap::HookForbidden);
         }
         match JournalDirectory::for_command(hook, command) {
@@ -169,7 +168,7 @@ impl HookReader {
         let mut signals = Vec::new();
         for (&sender, notes) in &mut self.processes {
             notes.emit_short_lived(at, events);
-            notes.emit_failures(Time::MAX, at, events);
+            notes.emit_failures_and_collections(Time::MAX, at, events);
             for signal in notes.signals.drain(..).filter(|signal| signal.at + CLOCK_TOLERANCE >= self.trace_start) {
                 let stack = notes.resolver.stack_id(&signal.stack, events);
                 signals.push(Signal { sender, kill_pid: signal.pid, name: signal.name.as_str().into(), stack });
@@ -184,7 +183,7 @@ impl HookReader {
         if let Some(notes) = self.processes.get_mut(&pid) {
             notes.emit_last_changes(table, at, events);
             notes.emit_short_lived(at, events);
-            notes.emit_failures(Time::MAX, at, events);
+            notes.emit_failures_and_collections(Time::MAX, at, events);
         }
     }
 
@@ -192,4 +191,10 @@ impl HookReader {
     pub fn forget(&mut self, pid: Pid) {
         self.processes.remove(&pid);
     }
+}
+
+/// `text` is an argument, or a whole command line as `sh -c` takes it.
+fn has_permission_option(text: &OsStr) -> bool {
+    let is_in_option = |character: char| character.is_alphanumeric() || character == '-';
+    text.to_string_lossy().split(|character| !is_in_option(character)).any(|word| PERMISSION_OPTIONS.contains(&word))
 }

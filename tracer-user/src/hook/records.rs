@@ -14,16 +14,17 @@ use crate::stack::CallSite;
 /// The newest format that this reader understands. A change that an older reader would misread raises it. A hook
 /// outlives the fdtrace that wrote it, so every older format has to stay readable.
 ///
-/// Format 1 lacks the records `Used`, `User` and `Collected`, and the fields that have a default.
+/// Format 1 lacks the records `Activity`, `User` and `Collected`, and the fields that have a default.
 pub const FORMAT: u32 = 2;
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
-    /// The first line of a generation. The records of everything that is still live follow it, up to `Whole`.
+    /// The first line of a generation. The records of everything that is still live follow it, up to `GenerationComplete`.
     Journal(Header),
     /// The generation is complete up to here, and further records are appended as things happen.
-    Whole,
+    #[serde(rename = "whole")]
+    GenerationComplete,
     Stack {
         id: u64,
         complete: bool,
@@ -58,7 +59,8 @@ pub enum Record {
         is_void: bool,
     },
     /// Data has moved through the connections of these notes since the hook last looked.
-    Used {
+    #[serde(rename = "used")]
+    Activity {
         at: WallTime,
         ids: Vec<u64>,
     },
@@ -148,13 +150,14 @@ pub enum Subject {
         inode: Inode,
         mode: u32,
         path: Option<String>,
-        /// If this is set, the hook has guessed the number. It lists, with spaces between, the kinds that confirm that.
+        /// If this is set, the hook has guessed the number. The note then counts only if the descriptor is of one of these
+        /// kinds, which have spaces between them.
         only: Option<String>,
         /// If this is set, the guess also needs one of these names in the file's path.
         names: Option<Vec<String>>,
         /// An addon has opened it, and may go on to open files that belong with it.
         #[serde(default)]
-        is_addons: bool,
+        is_from_addon: bool,
     },
     Watch {
         inode: Inode,

@@ -182,7 +182,7 @@ impl TableMatcher {
     }
 
     /// The descriptors that the hook has seen in use since the last call, each with the time of its latest use.
-    pub fn take_uses(&self) -> impl Iterator<Item = (Fd, Time)> {
+    pub fn take_activity(&self) -> impl Iterator<Item = (Fd, Time)> {
         self.descriptors().filter(|(_, note)| !note.has_ended()).filter_map(|(fd, note)| Some((fd, note.used.take()?)))
     }
 

@@ -44,7 +44,9 @@ impl JobFile {
         let job = value.into_dictionary().unwrap_or_default();
         let label =
             job.get("Label").and_then(Value::as_string).with_context(|| format!("{name} has no Label: {REMEDY}"))?;
+        // The directory says whose job it is. The file itself may be a link to anywhere, so only the directory is resolved.
         let path = std::path::absolute(path)?;
+        let path = path.parent().unwrap_or(&path).canonicalize()?.join(path.file_name().unwrap_or_default());
         Ok(Self { path, label: label.to_owned(), real_path, metadata, bytes, job })
     }
 

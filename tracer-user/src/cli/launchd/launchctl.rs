@@ -15,7 +15,7 @@ use anyhow::{Result, anyhow, ensure};
 use crate::cli::messages::reason;
 
 /// launchd kills a job that has not exited after 20 seconds, unless its file gives it longer.
-const MAX_STOP_TIME: Duration = Duration::from_secs(120);
+pub const MAX_STOP_TIME: Duration = Duration::from_secs(120);
 const LOAD_ATTEMPTS: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -25,6 +25,11 @@ pub enum State {
     /// launchd knows the job, and starts it when that is due.
     Loaded,
     Running,
+}
+
+pub enum Unload {
+    Done,
+    TimedOut,
 }
 
 pub struct Job<'a> {
@@ -53,20 +58,20 @@ impl Job<'_> {
         Ok(String::from_utf8_lossy(&list).lines().any(|line| entries.iter().any(|entry| entry == line.trim())))
     }
 
-    /// Returns false if the job is still stopping after `MAX_STOP_TIME`. After an error it is as it was.
-    pub fn unload(&self) -> Result<bool> {
+    /// Stops the job, and waits up to `MAX_STOP_TIME` for it to go. If launchd refuses, the job keeps running.
+    pub fn unload(&self) -> Result<Unload> {
         const IN_PROGRESS: i32 = 36;
         let bootout = launchctl(&["bootout".as_ref(), self.target().as_ref()])?;
         let is_stopping = bootout.status.success() || bootout.status.code() == Some(IN_PROGRESS);
         let deadline = Instant::now() + MAX_STOP_TIME;
         while self.state()? != State::NotLoaded {
-            ensure!(is_stopping, "{}", complaint(&bootout));
+            ensure!(is_stopping, "{}", error_line(&bootout));
             if Instant::now() > deadline {
-                return Ok(false);
+                return Ok(Unload::TimedOut);
             }
             sleep(PAUSE);
         }
-        Ok(true)
+        Ok(Unload::Done)
     }
 
     /// Loads the job, and starts it if it is `wanted` to run. Loading alone starts only a job whose file says so.
@@ -76,18 +81,20 @@ impl Job<'_> {
             if bootstrap.status.success() || self.state()? != State::NotLoaded {
                 break;
             }
-            ensure!(attempt < LOAD_ATTEMPTS, "{}", complaint(&bootstrap));
+            ensure!(attempt < LOAD_ATTEMPTS, "{}", error_line(&bootstrap));
             sleep(PAUSE);
         }
         if wanted == State::Running && self.state()? != State::Running {
             let kickstart = launchctl(&["kickstart".as_ref(), self.target().as_ref()])?;
-            ensure!(kickstart.status.success(), "{}", complaint(&kickstart));
+            ensure!(kickstart.status.success(), "{}", error_line(&kickstart));
         }
         Ok(())
     }
 
     pub fn load_command(&self) -> String {
-        format!("launchctl bootstrap {} '{}'", self.domain, self.plist.to_string_lossy().replace('\'', r"'\''"))
+        let sudo = if self.domain == "system" { "sudo " } else { "" };
+        let plist = self.plist.to_string_lossy();
+        format!("{sudo}launchctl bootstrap {} {}", self.domain, shlex::try_quote(&plist).unwrap_or_default())
     }
 
     pub fn target(&self) -> String {
@@ -101,7 +108,7 @@ fn launchctl(arguments: &[&OsStr]) -> Result<Output> {
     output.map_err(|error| anyhow!("cannot run launchctl ({}): --launchd is for macOS", reason(&error)))
 }
 
-fn complaint(output: &Output) -> String {
+fn error_line(output: &Output) -> String {
     let errors = String::from_utf8_lossy(&output.stderr);
     errors.lines().next().map_or_else(|| format!("launchctl ended with {}", output.status), String::from)
 }

@@ -14,7 +14,7 @@ use super::messages::say;
 use super::{hook, signals};
 use crate::hook::{Hook, HookDirectory};
 use job_file::JobFile;
-use launchctl::{Job, State};
+use launchctl::{Job, MAX_STOP_TIME, State, Unload};
 
 pub fn add_hook(plist: &Path, hook: Hook, own_hooks: &HookDirectory) -> Result<()> {
     let file = JobFile::read(plist)?;
@@ -22,7 +22,7 @@ pub fn add_hook(plist: &Path, hook: Hook, own_hooks: &HookDirectory) -> Result<(
     hook::write(&hooks, hook)?;
     let value = file.variable(hook.variable())?;
     // The job is restarted even if the file has the hook already, since it may not have been loaded since.
-    let others = value.and_then(|value| without_hook(value, hook, &hooks));
+    let others = value.and_then(|value| hooks.value_without(hook, value));
     let value = hooks.value_with(hook, others.as_deref().map(AsRef::as_ref));
     let backup = file.back_up()?;
     change_and_restart(&file, hook, Some(&value.to_string_lossy()), own_hooks)?;
@@ -35,7 +35,7 @@ pub fn remove_hook(plist: &Path, hook: Hook, own_hooks: &HookDirectory) -> Resul
     let file = JobFile::read(plist)?;
     let value = file.variable(hook.variable())?;
     let hooks = hooks_for(&file, own_hooks)?;
-    let others = value.and_then(|value| without_hook(value, hook, &hooks));
+    let others = value.and_then(|value| hooks.value_without(hook, value));
     if others.as_deref() == value.filter(|value| !value.is_empty()) {
         say(&format!("{} does not have the hook, so nothing was changed.", plist.display()));
         return Ok(());
@@ -49,19 +49,6 @@ fn hooks_for(file: &JobFile, own_hooks: &HookDirectory) -> Result<HookDirectory>
     }
     ensure!(nix::unistd::geteuid().is_root(), "{} is a job for all users: run the same command with sudo", file.label);
     Ok(hook::system_directory())
-}
-
-/// The variable's `value` without the hook, or None if nothing else is in it.
-fn without_hook(value: &str, hook: Hook, hooks: &HookDirectory) -> Option<String> {
-    let separator = hook.separator();
-    let quoted = hooks.setting(hook).to_string_lossy().into_owned();
-    // A user who has added the hook by hand has probably left the quotes out.
-    let by_hand = quoted.replace('"', "");
-    let mut padded = format!("{separator}{value}{separator}");
-    for setting in [quoted, by_hand] {
-        padded = padded.replace(&format!("{separator}{setting}{separator}"), separator);
-    }
-    padded.get(separator.len()..padded.len() - separator.len()).filter(|rest| !rest.is_empty()).map(String::from)
 }
 
 fn change_and_restart(file: &JobFile, hook: Hook, value: Option<&str>, own_hooks: &HookDirectory) -> Result<()> {
@@ -91,8 +78,11 @@ fn restart(job: &Job<'_>, state: State, earlier: &JobFile) -> Result<()> {
     let label = job.label;
     let load_command = job.load_command();
     match job.unload() {
-        Ok(true) => {}
-        Ok(false) => bail!("{label} is still stopping after two minutes: once it has, start it with `{load_command}`"),
+        Ok(Unload::Done) => {}
+        Ok(Unload::TimedOut) => {
+            let seconds = MAX_STOP_TIME.as_secs();
+            bail!("{label} is still stopping after {seconds} s: once it has, start it with `{load_command}`")
+        }
         Err(refusal) => {
             earlier.restore()?;
             bail!("launchd did not stop {label} ({refusal}), so its earlier file is back");

@@ -8,7 +8,7 @@ const { captureCaller } = require('./callers.cjs');
 const { lowestFreeNumbers, noteTaken } = require('./free-numbers.cjs');
 const { inferred } = require('./stacks.cjs');
 const { wrapIfNodePty } = require('./terminals.cjs');
-const { beforeSettling, ignoringErrors, outOfErrors, wrap } = require('./wrap.cjs');
+const { beforeSettling, ignoringErrors, hidingOwnFrames, wrap } = require('./wrap.cjs');
 
 /**
  * Watching a call takes some thirty system calls, and most functions never open anything. So a function is watched
@@ -35,7 +35,7 @@ function fileNamesIn(args) {
  * Makes the function through which all the calls of one export go.
  * @returns {(args: unknown[], call: () => unknown) => unknown}
  */
-function callWatcher() {
+function callInspector() {
   let quietCalls = 0;
   /** @type {(() => void) | undefined} Looks for what the latest call with a callback has opened since. */
   let lookAgain;
@@ -48,7 +48,7 @@ function callWatcher() {
     const freeBefore = lowestFreeNumbers();
     /** @type {(stack: import('./stacks.cjs').Stack, names?: string[]) => void} */
     const note = (stack, names) => {
-      const details = { only: KINDS, names, is_addons: true };
+      const details = { only: KINDS, names, is_from_addon: true };
       if (ignoringErrors(() => noteTaken({ ...origin, stack }, freeBefore, details))) quietCalls = 0;
     };
     // By the time that work on the thread pool is done, other code has opened files too. So only those count that
@@ -76,12 +76,12 @@ function callWatcher() {
 function wrapExports(addon) {
   for (const [name, { value, writable }] of Object.entries(Object.getOwnPropertyDescriptors(addon))) {
     if (typeof value !== 'function' || !writable) continue;
-    const watch = callWatcher();
+    const inspect = callInspector();
     addon[name] = new Proxy(value, {
-      apply: outOfErrors((original, self, args) => watch(args, () => Reflect.apply(original, self, args))),
+      apply: hidingOwnFrames((original, self, args) => inspect(args, () => Reflect.apply(original, self, args))),
       // Native code may compare `new.target` with its own constructor.
-      construct: outOfErrors((original, args, derived) =>
-        watch(args, () => Reflect.construct(original, args, derived === addon[name] ? original : derived)),
+      construct: hidingOwnFrames((original, args, derived) =>
+        inspect(args, () => Reflect.construct(original, args, derived === addon[name] ? original : derived)),
       ),
     });
   }

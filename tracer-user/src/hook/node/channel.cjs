@@ -20,8 +20,9 @@ const { O_WRONLY } = fs.constants;
 const PRIVATE_FILE_MODE = 0o600;
 const PRIVATE_DIRECTORY_MODE = 0o700;
 const MAIN_THREAD_ID = 0;
-const FIRST_RUN_MS = 100;
-const NAME = `fdtrace-journal-${process.pid}-${threadId}-${Math.random().toString(36).slice(2)}`;
+const REOPEN_DELAY_MS = 100;
+const PREFIX = 'fdtrace-journal-';
+const NAME = `${PREFIX}${process.pid}-${threadId}-${Math.random().toString(36).slice(2)}`;
 
 /** @type {number | undefined} */
 let fd;
@@ -48,7 +49,7 @@ function createIn(directory) {
  * @param {import('node:worker_threads').Worker} worker
  */
 function removeJournalAfter(worker) {
-  const start = `fdtrace-journal-${process.pid}-${worker.threadId}-`;
+  const start = `${PREFIX}${process.pid}-${worker.threadId}-`;
   const directory = path?.slice(0, path.lastIndexOf('/'));
   const remove = () => {
     for (const name of directory ? readdirSync(directory) : []) {
@@ -64,7 +65,7 @@ function removeJournalAfter(worker) {
  */
 function removeStaleJournals(directory) {
   for (const name of readdirSync(directory)) {
-    const pid = /^fdtrace-journal-(\d+)-/.exec(name)?.[1];
+    const pid = new RegExp(`^${PREFIX}(\\d+)-`).exec(name)?.[1];
     try {
       // Signal 0 only tests whether the process exists.
       if (pid) process.kill(Number(pid), 0);
@@ -122,8 +123,8 @@ function open() {
   create();
   if (fd === undefined) return false;
   inode = fstatSync(fd).ino;
-  // Node loses a file that is being opened as its worker ends, so this waits until the worker has outlived its first run.
-  if (threadId !== MAIN_THREAD_ID) setTimeout(() => moveToHandle().catch(() => {}), FIRST_RUN_MS).unref();
+  // Node leaks a file whose open is under way when its worker ends. Brief workers are common, so the reopening waits.
+  if (threadId !== MAIN_THREAD_ID) setTimeout(() => moveToHandle().catch(() => {}), REOPEN_DELAY_MS).unref();
   if (path) process.on('worker', removeJournalAfter);
   return true;
 }

@@ -41,10 +41,11 @@ function started(origin, pid, words) {
 function recordSignal(pid, signal) {
   const byNumber = () => Object.entries(constants.signals).find(([, number]) => number === signal)?.[0];
   const name = typeof signal === 'number' ? byNumber() : String(signal ?? 'SIGTERM').toUpperCase();
-  // Signal 0 has no name, and only tests whether the process exists.
-  if (!name || !pid) return;
+  const receiver = Number(pid ?? NaN);
+  // Signal 0 has no name, and only tests whether the process exists. Node refuses a pid that is no 32-bit integer.
+  if (!name || receiver !== (receiver | 0)) return;
   const origin = captureCaller();
-  if (origin) journal.recordSignal(origin, Number(pid), name, byPid.get(Math.abs(Number(pid))));
+  if (origin) journal.recordSignal(origin, receiver, name, byPid.get(Math.abs(receiver)));
 }
 
 /**

@@ -24,7 +24,7 @@ function absolute(path) {
  * Notes a new descriptor, and returns the note. Anything but a valid number is ignored.
  * @param {Origin} origin
  * @param {unknown} fd
- * @param {{path?: unknown, only?: string, names?: string[], is_addons?: boolean}} [details] `only` marks the number as
+ * @param {{path?: unknown, only?: string, names?: string[], is_from_addon?: boolean}} [details] `only` marks the number as
  *   a guess. `../records.rs` explains that and the others.
  */
 function opened(origin, fd, details = {}) {

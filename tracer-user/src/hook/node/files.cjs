@@ -7,7 +7,7 @@ const { closing } = require('./closes.cjs');
 const descriptors = require('./descriptors.cjs');
 const handles = require('./handles.cjs');
 const journal = require('./journal.cjs');
-const { beforeCompletion, beforeSettling, ignoringErrors, outOfErrors, rethrow, wrap } = require('./wrap.cjs');
+const { beforeCompletion, beforeSettling, ignoringErrors, hidingOwnFrames, rethrow, wrap } = require('./wrap.cjs');
 
 /** @typedef {import('./stacks.cjs').Origin | undefined} Origin */
 /** @typedef {(origin: Origin, result: any, path: unknown) => void} OnSuccess */
@@ -103,12 +103,12 @@ function wrapStream(name) {
   // graceful-fs and other subclasses apply the constructor to an object of their own.
   /** @type {any} */
   const wrapped = new Proxy(Stream, {
-    construct: outOfErrors((original, args, derived) => {
+    construct: hidingOwnFrames((original, args, derived) => {
       const stream = Reflect.construct(original, args, derived);
       origins.set(stream, captureCaller());
       return stream;
     }),
-    apply: outOfErrors((original, self, args) => {
+    apply: hidingOwnFrames((original, self, args) => {
       const made = Reflect.apply(original, self, args);
       ignoringErrors(() => origins.set(made ?? self, captureCaller()));
       return made;

@@ -28,7 +28,7 @@ function lowestFreeNumbers() {
  * Notes those of the numbers that have been taken since, and have no note. Returns whether there were any.
  * @param {import('./stacks.cjs').Origin | undefined} origin
  * @param {number[]} freeBefore
- * @param {{only: string, names?: string[], is_addons?: boolean}} details Another thread may have opened something
+ * @param {{only: string, names?: string[], is_from_addon?: boolean}} details Another thread may have opened something
  *   meanwhile, so these say what the call itself can have opened.
  */
 function noteTaken(origin, freeBefore, details) {

@@ -9,7 +9,7 @@
 
 const { threadId } = require('node:worker_threads');
 const channel = require('./channel.cjs');
-const { forgetAllBut, now, stringify } = require('./stacks.cjs');
+const { keepOnlyGeneration, now, stringify } = require('./stacks.cjs');
 
 /** The version of the format. A change that an older fdtrace would misread has to raise it. */
 const FORMAT = 2;
@@ -84,7 +84,7 @@ const textOf = (entry) => (entry ? entry.stacks.map(defineOnce).join('') + entry
 function rewrite() {
   generation++;
   let text = lineOf({ type: 'journal', format: FORMAT, generation, thread: threadId, entry: process.argv[1] });
-  for (const stack of new Set(Array.from(live, holderOf))) {
+  for (const stack of new Set(Array.from(live, chargedStack))) {
     text += defineOnce(stack) + lineOf({ type: 'lifetimes', stack: stack.id, counts: [...stack.lifetimes] });
   }
   for (const { stack, line, signal, user, hiddenUser, end } of [...exitedChildren, ...live]) {
@@ -93,7 +93,7 @@ function rewrite() {
   for (const total of totals.values()) text += textOf(total);
   isBroken = !channel.replace(text + lineOf({ type: 'whole' }));
   neededBytes = channel.size();
-  forgetAllBut(generation);
+  keepOnlyGeneration(generation);
 }
 
 /**
@@ -131,10 +131,10 @@ function addNote({ stack, began }, subject) {
  * The stack that has to release the subject of a note.
  * @param {Note} note
  */
-const holderOf = (note) => note.user?.stacks[0] ?? note.stack;
+const chargedStack = (note) => note.user?.stacks[0] ?? note.stack;
 
 /**
- * Counts how long the holder of a note has kept it.
+ * Counts how long the stack that a note is charged to has kept it.
  * @param {Note} note
  * @param {number} at
  */
@@ -142,7 +142,7 @@ function countLifetime(note, at) {
   const milliseconds = Math.max(0, at - (note.user ?? note).at);
   const bits = Math.floor(Math.log2(milliseconds)) + 1;
   const rounded = milliseconds - (milliseconds % 2 ** Math.max(0, bits - LIFETIME_BITS));
-  const { lifetimes } = holderOf(note);
+  const { lifetimes } = chargedStack(note);
   lifetimes.set(rounded, (lifetimes.get(rounded) ?? 0) + 1);
 }
 
@@ -250,7 +250,7 @@ function recordFailure(origin, call, error, before) {
  * @param {Note} note
  */
 function recordCollected(note) {
-  const stack = holderOf(note);
+  const stack = chargedStack(note);
   addToTotal(`collected ${stack.id}`, { type: 'collected', stack: stack.id }, [stack]);
 }
 
@@ -258,7 +258,7 @@ function recordCollected(note) {
  * Records that data has moved through the connections of these notes.
  * @param {number[]} ids
  */
-function recordUse(ids) {
+function recordActivity(ids) {
   for (let start = 0; start < ids.length; start += MAX_IDS_PER_LINE) {
     write({ line: lineOf({ type: 'used', at: now(), ids: ids.slice(start, start + MAX_IDS_PER_LINE) }), stacks: [] });
   }
@@ -276,4 +276,4 @@ function start() {
   return true;
 }
 
-module.exports = { addNote, endNote, recordCollected, recordFailure, recordSignal, recordUse, recordUser, start };
+module.exports = { addNote, endNote, recordCollected, recordFailure, recordSignal, recordActivity, recordUser, start };

@@ -27,7 +27,7 @@ const seenHandles = new WeakSet();
  */
 function noteDescriptor(origin, handle) {
   const note = descriptors.opened(origin, handle?.fd);
-  traffic.watch(note, handle);
+  traffic.track(note, handle);
   return note;
 }
 

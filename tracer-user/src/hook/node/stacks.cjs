@@ -11,7 +11,7 @@ const MAX_FRAMES = 200;
 const MAX_UNWRITTEN_STACKS = 2000;
 // These are taken before the application runs, because its tests may fake them or spy on them.
 const { now } = Date;
-const { stringify } = JSON;
+const { stringify: toJson } = JSON;
 
 /**
  * @typedef {object} Stack
@@ -167,7 +167,7 @@ const NO_FRAMES = newStack([], { complete: true });
 const inferred = (stack) => join(NO_FRAMES, stack, false);
 
 /** @param {number} generation Only the stacks that this generation of the journal holds are kept. */
-function forgetAllBut(generation) {
+function keepOnlyGeneration(generation) {
   for (const [key, stack] of stackCache) if (stack.generation !== generation) stackCache.delete(key);
   pruneAt = stackCache.size + MAX_UNWRITTEN_STACKS;
 }
@@ -175,4 +175,14 @@ function forgetAllBut(generation) {
 /** Stands for the garbage collector, which closes a descriptor from no line of the program. */
 const COLLECTOR = newStack([], { complete: true, is_collector: true });
 
-module.exports = { COLLECTOR, captureOrigin, forgetAllBut, inferred, join, now, stackOf, stringify, takeTrace };
+/**
+ * Turns a record into JSON. Half of a surrogate pair is no Unicode, and would make the whole line unreadable.
+ * @param {object} record
+ */
+function stringify(record) {
+  const json = toJson(record);
+  // An escaped backslash is matched too, so that the text after it is not taken for an escape.
+  return json.includes('\\ud') ? json.replace(/(\\\\)|\\ud[89a-f]../g, (_, backslash) => backslash ?? '\ufffd') : json;
+}
+
+module.exports = { COLLECTOR, captureOrigin, keepOnlyGeneration, inferred, join, now, stackOf, stringify, takeTrace };

@@ -13,7 +13,7 @@ const SETUP_MS = 250;
 
 /** @type {Map<import('./journal.cjs').Note, {handle: WeakRef<any>, bytes?: number}>} */
 const watched = new Map();
-/** @type {NodeJS.Timeout | undefined} The timer runs only while there is something to watch. */
+/** @type {NodeJS.Timeout | undefined} The timer runs only while there is a connection to track. */
 let timer;
 
 function compareCounters() {
@@ -29,7 +29,7 @@ function compareCounters() {
       entry.bytes = bytes;
     }
   }
-  if (used.length > 0) journal.recordUse(used);
+  if (used.length > 0) journal.recordActivity(used);
   if (watched.size === 0) {
     clearInterval(timer);
     timer = undefined;
@@ -41,7 +41,7 @@ function compareCounters() {
  * @param {import('./journal.cjs').Note | undefined} note
  * @param {any} handle
  */
-function watch(note, handle) {
+function track(note, handle) {
   if (!note || !('bytesRead' in handle)) return;
   const isTcp = 'setNoDelay' in handle;
   if (isTcp && process.platform === 'linux') return;
@@ -49,4 +49,4 @@ function watch(note, handle) {
   timer ??= setInterval(() => ignoringErrors(compareCounters), INTERVAL_MS).unref();
 }
 
-module.exports = { watch };
+module.exports = { track };

@@ -40,7 +40,7 @@ function rethrow(error) {
  * @template {(original: Function, second: any, third: any) => any} T
  * @param {T} trap
  */
-function outOfErrors(trap) {
+function hidingOwnFrames(trap) {
   /** @type {(original: Function, second: any, third: any) => any} */
   const wrapper = (original, second, third) => {
     try {
@@ -63,7 +63,7 @@ function outOfErrors(trap) {
 function wrap(owner, name, apply) {
   ignoringErrors(() => {
     if (typeof owner[name] !== 'function') return;
-    const value = new Proxy(owner[name], { apply: outOfErrors(apply) });
+    const value = new Proxy(owner[name], { apply: hidingOwnFrames(apply) });
     // An inherited function must not turn up among the object's keys.
     if (Object.hasOwn(owner, name)) owner[name] = value;
     else Object.defineProperty(owner, name, { value, writable: true, configurable: true });
@@ -163,7 +163,7 @@ module.exports = {
   beforeMethod,
   beforeSettling,
   ignoringErrors,
-  outOfErrors,
+  hidingOwnFrames,
   rethrow,
   symbolOf,
   wrap,

@@ -17,7 +17,7 @@ from .wrap import OS_MODULES, wrap
 def install() -> None:
     if journal.has_started() or not is_main_interpreter():
         return
-    journal.start(descriptors.look_at_owners, sweep)
+    journal.start(descriptors.end_closed_notes, end_stale_notes)
     files.install()
     sockets.install()
     children.install()
@@ -36,9 +36,9 @@ def is_main_interpreter() -> bool:
     return True
 
 
-def sweep() -> None:
-    descriptors.sweep()
-    children.sweep()
+def end_stale_notes() -> None:
+    descriptors.end_stale_notes()
+    children.end_stale_notes()
 
 
 def start_afresh() -> None:

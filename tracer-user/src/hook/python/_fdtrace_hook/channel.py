@@ -41,7 +41,8 @@ class Channel:
         for directory in [*filter(None, [LAUNCH_DIRECTORY]), *usual_directories()]:
             try:
                 fd = open_descriptor(f"{directory}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            except OSError:
+            except OSError as error:
+                raise_unless_from_system(error)
                 continue
             self.path = None if directory == LAUNCH_DIRECTORY else f"{directory}/{name}"
             if not NEEDS_NAME:
@@ -75,8 +76,8 @@ class Channel:
         if self.path and self.pid == getpid():
             try:
                 unlink(self.path)
-            except OSError:
-                pass
+            except OSError as error:
+                raise_unless_from_system(error)
         self.path = None
 
     def close(self) -> None:
@@ -97,8 +98,13 @@ def identity_of(fd: int) -> tuple[int, int] | None:
 
 def raise_unless_from_system(error: OSError) -> None:
     """A signal handler can raise `TimeoutError` anywhere, and that must reach the program."""
-    if error.errno is None:
-        raise error
+    try:
+        if error.errno is None:
+            raise error
+    finally:
+        # The traceback holds this frame. A cycle through it would keep an interrupted call's file open until the
+        # next collection, and an error that a signal handler raises in that file's finalizer would be lost.
+        del error
 
 
 def above_standard_streams(fd: int) -> int:

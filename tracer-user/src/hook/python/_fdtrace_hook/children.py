@@ -28,7 +28,7 @@ def install() -> None:
         wrap(name, OS_MODULES, failure="spawn", after=lambda call: started(call, call.argument(1, "argv")))
     wrap("fork", OS_MODULES, failure="spawn", after=lambda call: started(call, []))
     wrap("forkpty", OS_MODULES, failure="spawn", after=after_forkpty)
-    wrap("system", OS_MODULES, before=before_system, after=after_system)
+    wrap("system", OS_MODULES, before=before_system, after=after_system, after_error=after_system)
     for name in ["wait", "wait3", "wait4", "waitpid"]:
         wrap(name, OS_MODULES, after=after_wait)
     wrap("kill", OS_MODULES, before=lambda call: signalled(call, 1))
@@ -45,11 +45,11 @@ def started(call: Call, words: object) -> None:
     # A fork returns in the child too.
     if pid == 0:
         return
-    places, began, subject = stacks.capture(), call.began, subject_of(pid, words)
+    frames, began, subject = stacks.capture(), call.began, subject_of(pid, words)
 
     def job() -> None:
         end(pid, now())
-        by_pid[pid] = journal.add_note(places, began, subject)
+        by_pid[pid] = journal.add_note(frames, began, subject)
 
     journal.submit(job)
 
@@ -61,8 +61,8 @@ def after_forkpty(call: Call) -> None:
 
 
 def before_system(call: Call) -> None:
-    places, subject = stacks.capture(), subject_of(None, [call.argument(0, "command")])
-    journal.submit(lambda: call.notes.append(journal.add_note(places, call.began, subject)))
+    frames, subject = stacks.capture(), subject_of(None, [call.argument(0, "command")])
+    journal.submit(lambda: call.notes.append(journal.add_note(frames, call.began, subject)))
 
 
 def after_system(call: Call) -> None:
@@ -85,8 +85,8 @@ def signalled(call: Call, sign: int) -> None:
     pid, number = call.argument(0), call.argument(1)
     # Signal 0 has no name, and only tests whether the process exists.
     if isinstance(pid, int) and abs(pid) < 1 << 31 and isinstance(number, int) and number in SIGNAL_NAMES:
-        places, receiver, name = stacks.capture(), sign * int(pid), SIGNAL_NAMES[number]
-        journal.submit(lambda: journal.record_signal(places, call.began, receiver, name, by_pid.get(abs(receiver))))
+        frames, receiver, name = stacks.capture(), sign * int(pid), SIGNAL_NAMES[number]
+        journal.submit(lambda: journal.record_signal(frames, call.began, receiver, name, by_pid.get(abs(receiver))))
 
 
 def end(pid: int, at: int) -> None:
@@ -94,7 +94,7 @@ def end(pid: int, at: int) -> None:
         journal.end_note(by_pid.pop(pid), at)
 
 
-def sweep() -> None:
+def end_stale_notes() -> None:
     """A program that ignores `SIGCHLD`, or waits in C, reaps its children unseen."""
     for pid in [pid for pid in by_pid if not exists(pid)]:
         end(pid, now())

@@ -3,8 +3,8 @@
 Files and sockets close their descriptors in C, where the hook cannot see it. So a note holds the inode, and ends once
 the number is found to be closed or to have another. fdtrace uses a note only while the inode agrees.
 
-That is not enough where C code opens the same file again under the same number. So after each job, the hook also looks
-at the objects that own the descriptors. A note whose file object is closed, although its inode is there, is *void*.
+That is not enough where C code opens the same file again under the same number. So after each job, the hook also
+checks the objects that own the descriptors. A note whose file object is closed, although its inode is there, is *void*.
 """
 
 from __future__ import annotations
@@ -45,8 +45,8 @@ by_number: dict[int, Descriptor] = {}
 # Each owner is added here as it is freed. A callback in Python would swallow the error of a signal handler.
 freed: list[Owner] = []
 recent_files: list[Owner] = []
-# When the owners were last looked at. One that is now found closed was closed at this time or later.
-last_look = 0
+# When the owners were last checked. One that is now found closed was closed at this time or later.
+last_owner_check = 0
 
 
 def opened(call: Call, fd: int, path: str | None = None, may_be_noted: bool = False) -> None:
@@ -58,7 +58,7 @@ def opened(call: Call, fd: int, path: str | None = None, may_be_noted: bool = Fa
         return raise_unless_from_system(error)
     identity = status.st_ino, status.st_dev
     subject = f'"what":"descriptor","fd":{fd},"inode":{status.st_ino},"mode":{status.st_mode}{path_field}'
-    places = stacks.capture()
+    frames = stacks.capture()
     # The job must not keep the call's result alive.
     began = call.began
 
@@ -67,8 +67,8 @@ def opened(call: Call, fd: int, path: str | None = None, may_be_noted: bool = Fa
         # macOS gives most sockets the inode 0.
         if may_be_noted and earlier and earlier.identity == identity and status.st_ino != 0:
             return
-        end(fd, last_look if earlier and earlier.owner else 0)
-        by_number[fd] = Descriptor(journal.add_note(places, began, subject), identity)
+        end(fd, last_owner_check if earlier and earlier.owner else 0)
+        by_number[fd] = Descriptor(journal.add_note(frames, began, subject), identity)
 
     journal.submit(job)
 
@@ -79,7 +79,7 @@ def closed(fd: object) -> None:
         journal.submit(lambda: end(fd, at))
 
 
-def watch_owner(file_or_socket: Any, fd: int, is_file: bool) -> None:
+def track_owner(file_or_socket: Any, fd: int, is_file: bool) -> None:
     owner = Owner(file_or_socket, freed.append)
     owner.fd, owner.is_file = fd, is_file
 
@@ -93,8 +93,8 @@ def watch_owner(file_or_socket: Any, fd: int, is_file: bool) -> None:
     journal.submit(job)
 
 
-def look_at_owners() -> None:
-    global last_look
+def end_closed_notes() -> None:
+    global last_owner_check
     for owner in [owner for owner in recent_files if getattr(owner(), "closed", True)]:
         recent_files[:] = [other for other in recent_files if other is not owner]
         freed.append(owner)
@@ -105,8 +105,8 @@ def look_at_owners() -> None:
             is_still_there = identity_of(owner.fd) == descriptor.identity
             # A socket may have handed its descriptor on, and no later one gets its inode.
             if owner.is_file or not is_still_there:
-                end(owner.fd, last_look, is_void=is_still_there)
-    last_look = now()
+                end(owner.fd, last_owner_check, is_void=is_still_there)
+    last_owner_check = now()
 
 
 def end(fd: int, at: int, is_void: bool = False) -> None:
@@ -116,7 +116,7 @@ def end(fd: int, at: int, is_void: bool = False) -> None:
         journal.end_note(descriptor.note, max(at, descriptor.note.at), is_void)
 
 
-def sweep() -> None:
+def end_stale_notes() -> None:
     for fd in [fd for fd, descriptor in by_number.items() if identity_of(fd) != descriptor.identity]:
         end(fd, 0)
 

@@ -33,7 +33,7 @@ def after_open(call: Call) -> None:
         has_opener = call.argument(7, "opener") is not None
         descriptors.opened(call, fd, None if has_opener else text_of(raw.name), may_be_noted=has_opener)
     if raw.closefd:
-        descriptors.watch_owner(raw, fd, is_file=True)
+        descriptors.track_owner(raw, fd, is_file=True)
 
 
 def after_os_open(call: Call) -> None:

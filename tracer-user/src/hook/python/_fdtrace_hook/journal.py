@@ -5,7 +5,7 @@ closed or reaped. Once most of the file is about notes that have ended, it is re
 
 A call can come from any thread, from a signal handler, or from the garbage collector in the middle of another call.
 Waiting for a lock could therefore never end. So each change is a job in a queue, and whoever finds nobody at work on
-that queue runs all of it. Apart from `submit` and `record_exit`, these functions may be called only by a job.
+that queue runs all of it. Only a job may call `add_note`, `end_note`, `record_signal` and `record_failure`.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .stacks import Places
+    from .stacks import Frames
 
 FORMAT = 2
 # The bytes by which the file may exceed twice its needed size, so that a small journal is seldom rewritten.
@@ -50,16 +50,17 @@ class Note:
 
 
 class Journal:
-    def __init__(self, channel: Channel, header: str, look: Callable[[], None], sweep: Callable[[], None]) -> None:
+    def __init__(self, channel: Channel, header: str, end_closed: Callable[[], None], end_stale: Callable[[], None]) -> None:
         self.channel = channel
         self.header = header
-        # These two end the notes whose subjects have gone unseen. The first is quick, and runs after each job.
-        self.look = look
-        self.sweep = sweep
+        # Both end notes whose close the hook did not see. The first checks only recent and freed objects, and runs
+        # after each job. The second checks every note, and runs before a rewrite and at the exit.
+        self.end_closed = end_closed
+        self.end_stale = end_stale
         self.jobs: list[Callable[[], object]] = []
         # This holds the token of the call of `submit` that is running a job.
-        self.worker: dict[str, object] = {}
-        self.stacks: dict[Places, Stack] = {}
+        self.lock: dict[str, object] = {}
+        self.stacks: dict[Frames, Stack] = {}
         self.live: dict[int, Note] = {}
         self.exited_children: list[Note] = []
         # The id, the count, the stack and the line of each failure. The latest comes last.
@@ -77,10 +78,10 @@ class Journal:
         self.last_id += 1
         return self.last_id
 
-    def stack_of(self, places: Places) -> Stack:
-        if places not in self.stacks:
-            self.stacks[places] = Stack(self.next_id(), places)
-        return self.stacks[places]
+    def stack_of(self, frames: Frames) -> Stack:
+        if frames not in self.stacks:
+            self.stacks[frames] = Stack(self.next_id(), frames)
+        return self.stacks[frames]
 
     def define_once(self, stack: Stack) -> str:
         """Returns the line that defines a stack the first time that this generation needs it."""
@@ -101,7 +102,7 @@ class Journal:
             is_due = self.channel.size > 2 * self.needed_bytes + SLACK_BYTES
         if is_due:
             self.next_retry_at = now() + RETRY_INTERVAL_MS
-            self.sweep()
+            self.end_stale()
             self.reopen_if_lost()
             self.rewrite()
 
@@ -110,6 +111,9 @@ class Journal:
         if self.channel.pid != getpid() or not self.channel.is_open():
             self.channel.close()
             self.channel = Channel()
+            self.is_broken = True
+            # fdtrace adds up the failures of all files, and has read these from the earlier one.
+            self.failures.clear()
 
     def rewrite(self) -> None:
         self.generation += 1
@@ -126,7 +130,7 @@ class Journal:
             parts += [self.define_once(stack), line]
         self.is_broken = not self.channel.replace("".join(parts) + '{"type":"whole"}\n')
         self.needed_bytes = self.channel.size
-        self.stacks = {places: stack for places, stack in self.stacks.items() if stack.generation == self.generation}
+        self.stacks = {frames: stack for frames, stack in self.stacks.items() if stack.generation == self.generation}
 
 
 journal: Journal
@@ -136,16 +140,16 @@ def has_started() -> bool:
     return "journal" in globals()
 
 
-def start(look: Callable[[], None], sweep: Callable[[], None]) -> None:
+def start(end_closed: Callable[[], None], end_stale: Callable[[], None]) -> None:
     global journal
-    journal = Journal(Channel(), describe_command(), look, sweep)
+    journal = Journal(Channel(), describe_command(), end_closed, end_stale)
     submit(lambda: None)
 
 
 def start_afresh() -> None:
     """Most children only call exec, so a child's file is not made before its first record."""
     global journal
-    journal = Journal(journal.channel, journal.header, journal.look, journal.sweep)
+    journal = Journal(journal.channel, journal.header, journal.end_closed, journal.end_stale)
 
 
 def describe_command() -> str:
@@ -170,14 +174,14 @@ def submit(job: Callable[[], object]) -> None:
     # taken, and `finally` must then know whether this call has to release it.
     token = object()
     try:
-        while own.jobs and own.worker.setdefault("token", token) is token:
+        while own.jobs and own.lock.setdefault("token", token) is token:
             run_job(own)
-            del own.worker["token"]
+            del own.lock["token"]
     finally:
-        if own.worker.get("token") is token:
+        if own.lock.get("token") is token:
             # The job was cut short, and may have written half a record.
             own.is_broken = True
-            del own.worker["token"]
+            del own.lock["token"]
 
 
 def run_job(own: Journal) -> None:
@@ -187,15 +191,15 @@ def run_job(own: Journal) -> None:
         if job and not own.has_exited:
             job()
         if not own.has_exited:
-            own.look()
+            own.end_closed()
             own.rewrite_if_due()
     except OSError as error:
         raise_unless_from_system(error)
 
 
-def add_note(places: Places, began: int, subject: str) -> Note:
+def add_note(frames: Frames, began: int, subject: str) -> Note:
     """`subject` holds the fields that say what was acquired."""
-    stack = journal.stack_of(places)
+    stack = journal.stack_of(frames)
     number = journal.next_id()
     at = now()
     line = f'{{"type":"note","id":{number},"stack":{stack.id},"began":{began},"at":{at},{subject}}}\n'
@@ -221,17 +225,18 @@ def end_note(note: Note, at: int, is_void: bool = False) -> None:
     journal.write(note.end_line)
 
 
-def record_signal(places: Places, at: int, pid: int, name: str, child: Note | None) -> None:
+def record_signal(frames: Frames, at: int, pid: int, name: str, child: Note | None) -> None:
     """`pid` is as `kill` takes it, so it is negative for a process group."""
-    stack = journal.stack_of(places)
+    stack = journal.stack_of(frames)
     line = f'{{"type":"signal","stack":{stack.id},"at":{at},"pid":{pid},"name":{quote(name)}}}\n'
     if child:
         child.signal = stack, line
     journal.write(line, stack)
 
 
-def record_failure(places: Places, call: str, errno: str, path: str | None) -> None:
-    stack = journal.stack_of(places)
+def record_failure(frames: Frames, call: str, errno: str, path: str | None) -> None:
+    journal.reopen_if_lost()
+    stack = journal.stack_of(frames)
     key = call, errno, stack.id
     number, count = journal.failures.pop(key)[:2] if key in journal.failures else (journal.next_id(), 0)
     fields = f'"call":"{call}","errno":"{errno}","path":{quote(path) if path else "null"},"count":{count + 1}'
@@ -246,8 +251,8 @@ def record_exit() -> None:
     """Python closes what is left as it exits. This record tells fdtrace so, or those closes would hide a leak."""
 
     def job() -> None:
-        journal.look()
-        journal.sweep()
+        journal.end_closed()
+        journal.end_stale()
         journal.write('{"type":"exit"}\n')
         journal.channel.remove_name()
         journal.has_exited = True

@@ -81,4 +81,4 @@ def wrap_module(module: Any) -> None:
 def after_init(call: Call, socket: object, fd: int) -> None:
     # `ssl` makes a new socket for a descriptor that has been noted, and `accept` for one that has not.
     descriptors.opened(call, fd, may_be_noted=call.argument(3, "fileno") is not None)
-    descriptors.watch_owner(socket, fd, is_file=False)
+    descriptors.track_owner(socket, fd, is_file=False)

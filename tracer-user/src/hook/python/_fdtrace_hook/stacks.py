@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import FrameType
 
     # The file, the line, the function and its first line. Keeping code objects instead would keep them alive.
-    Places = tuple[tuple[str, int, str, int], ...]
+    Frames = tuple[tuple[str, int, str, int], ...]
 
 MAX_FRAMES = 200
 OWN_FILES = __file__.rpartition("/")[0] + "/"
@@ -21,22 +21,22 @@ FUNCTION_NAME = "co_qualname" if sys.version_info >= (3, 11) else "co_name"
 
 
 class Stack:
-    def __init__(self, number: int, places: Places) -> None:
+    def __init__(self, number: int, frames: Frames) -> None:
         self.id = number
-        frames = ",".join(
+        records = ",".join(
             f'{{"file":{quote(file)},"line":{line},"function":{quote(function)},"start":[{start},0]}}'
-            for file, line, function, start in places
+            for file, line, function, start in frames
         )
-        complete = "true" if len(places) < MAX_FRAMES else "false"
+        complete = "true" if len(frames) < MAX_FRAMES else "false"
         # The record that defines the stack in the journal.
-        self.line = f'{{"type":"stack","id":{number},"complete":{complete},"frames":[{frames}]}}\n'
+        self.line = f'{{"type":"stack","id":{number},"complete":{complete},"frames":[{records}]}}\n'
         # The latest generation of the journal that has that record.
         self.generation = 0
         # How many of the stack's notes have ended, by their lifetime in milliseconds.
         self.lifetimes: dict[int, int] = {}
 
 
-def capture() -> Places:
+def capture() -> Frames:
     """Returns the frames that lead to the present call, innermost first."""
     frames: list[FrameType] = []
     frame: FrameType | None = _getframe(1)
@@ -44,9 +44,9 @@ def capture() -> Places:
         if not frame.f_code.co_filename.startswith(OWN_FILES):
             frames.append(frame)
         frame = frame.f_back
-    return tuple([place_of(frame) for frame in tasks.callers(frames)[:MAX_FRAMES]])
+    return tuple([describe_frame(frame) for frame in tasks.callers(frames)[:MAX_FRAMES]])
 
 
-def place_of(frame: FrameType) -> tuple[str, int, str, int]:
+def describe_frame(frame: FrameType) -> tuple[str, int, str, int]:
     code = frame.f_code
     return code.co_filename, max(frame.f_lineno or 0, 0), getattr(code, FUNCTION_NAME), max(code.co_firstlineno, 0)

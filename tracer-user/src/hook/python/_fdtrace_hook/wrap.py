@@ -39,8 +39,8 @@ class Call:
         if not isinstance(error, OSError) or error.errno is None or error.errno not in errorcode:
             return
         if error.errno != EINTR and (error.errno != EAGAIN or name == "spawn"):
-            places, errno, path = stacks.capture(), errorcode[error.errno], text_of(error.filename)
-            journal.submit(lambda: journal.record_failure(places, name, errno, path))
+            frames, errno, path = stacks.capture(), errorcode[error.errno], text_of(error.filename)
+            journal.submit(lambda: journal.record_failure(frames, name, errno, path))
 
 
 def text_of(path: object) -> str | None:
@@ -61,18 +61,19 @@ class Wrapper:
         failure: str | None,
         before: Callable[[Call], object] | None,
         after: Callable[[Call], object] | None,
+        after_error: Callable[[Call], object] | None,
     ) -> None:
         self.__wrapped__ = original
         self.__module__ = original.__module__
         self.__doc__ = original.__doc__
-        self._listeners = failure, before, after
+        self._listeners = failure, before, after, after_error
         self._is_finalizing = is_finalizing
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         # A destructor can run after Python has emptied the hook's modules.
         if self._is_finalizing():
             return self.__wrapped__(*arguments, **keywords)
-        failure, before, after = self._listeners
+        failure, before, after, after_error = self._listeners
         call = Call(arguments, keywords)
         if before:
             listen(before, call)
@@ -81,6 +82,8 @@ class Wrapper:
         except BaseException as error:
             if failure:
                 listen(call.record_failure, failure, error)
+            if after_error:
+                listen(after_error, call)
             # This takes the hook's frame out of the traceback.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
@@ -110,7 +113,10 @@ class Wrapper:
 
 
 def listen(listener: Callable[..., object], *arguments: object) -> None:
-    """Runs the hook's own work. Other errors than these come from a signal handler, and belong to the program."""
+    """Runs the hook's own work, and ignores running out of stack or memory.
+
+    Any other error comes from a signal handler of the program, and must reach it.
+    """
     try:
         listener(*arguments)
     except (RecursionError, MemoryError):
@@ -124,9 +130,10 @@ def wrap(
     failure: str | None = None,
     before: Callable[[Call], object] | None = None,
     after: Callable[[Call], object] | None = None,
+    after_error: Callable[[Call], object] | None = None,
 ) -> None:
     """Wraps the function `name`, if this system has it. Its errors are recorded as those of the call `failure`."""
     if hasattr(modules[0], name):
-        wrapper = Wrapper(getattr(modules[0], name), failure, before, after)
+        wrapper = Wrapper(getattr(modules[0], name), failure, before, after, after_error)
         for module in modules:
             setattr(module, name, wrapper)
