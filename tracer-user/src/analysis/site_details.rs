@@ -33,7 +33,7 @@ pub fn describe(ledger: &Ledger, judged: JudgedSite<'_>) -> report::Site {
 
     let mut oldest_first: Vec<&Member> = members.iter().collect();
     oldest_first.sort_by_key(|member| member.charge.since);
-    let holdings = summarize(ledger, &oldest_first);
+    let holdings = holdings_of(ledger, &oldest_first);
     let open_times: Vec<Time> = share.members.iter().map(|member| member.charge.since).collect();
     let growth = growth(&share, &open_times, verdict);
     let families = process_families::of_members(ledger, members);
@@ -107,7 +107,7 @@ fn growth(share: &Share<'_>, open_times: &[Time], verdict: Verdict) -> Option<Gr
     }
 }
 
-fn summarize(ledger: &Ledger, members: &[&Member]) -> Holdings {
+fn holdings_of(ledger: &Ledger, members: &[&Member]) -> Holdings {
     let mut holdings = holdings::summarize(members.iter().map(|member| &member.subject));
     if let Some(&count) = holdings.kinds.get(&Kind::Watch)
         && ledger.tables.has_directory_watchers()
@@ -119,7 +119,7 @@ fn summarize(ledger: &Ledger, members: &[&Member]) -> Holdings {
 
 fn since_mark(ledger: &Ledger, oldest_first: &[&Member], mark: Time) -> SinceMark {
     let new = &oldest_first[oldest_first.partition_point(|member| member.charge.since <= mark)..];
-    SinceMark { open: new.len() as u64, holdings: summarize(ledger, new) }
+    SinceMark { open: new.len() as u64, holdings: holdings_of(ledger, new) }
 }
 
 /// How many descriptors stay open for each child of `parent`. The result is None unless every descriptor was opened

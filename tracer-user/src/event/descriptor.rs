@@ -11,6 +11,11 @@ pub const JOURNAL_PREFIX: &str = "fdtrace-journal-";
 /// Each open of this device makes a new pseudo-terminal.
 pub const TERMINAL_MULTIPLEXER: &str = "/dev/ptmx";
 
+/// Whether an open of `path` has failed because the machine has no terminal left. Linux and macOS have different errors.
+pub fn is_out_of_terminals(path: Option<&str>, errno: &str) -> bool {
+    path == Some(TERMINAL_MULTIPLEXER) && matches!(errno, "ENOSPC" | "ENXIO")
+}
+
 /// What a descriptor refers to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

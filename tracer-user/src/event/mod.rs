@@ -18,7 +18,10 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 pub use activity::{ActivitySample, DescriptorActivity, WatchId};
-pub use descriptor::{Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TERMINAL_MULTIPLEXER, TcpState};
+pub use descriptor::{
+    Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TERMINAL_MULTIPLEXER, TcpState,
+    is_out_of_terminals,
+};
 pub use frame::{Cleanup, Excerpt, Frame, Language, Package, Stack, StackId, UnwindFailure};
 pub use gap::Gap;
 pub use older::OlderDetails;

@@ -8,7 +8,7 @@ use super::bounds::event_count;
 use super::compaction::{beyond_limit, remove_by_index};
 use super::sites::{Stacks, location};
 use super::tables::LastChange;
-use crate::event::{Attempt, Description, Failure, FirstClose, Resource, Stack, TERMINAL_MULTIPLEXER, Text};
+use crate::event::{Attempt, Description, Failure, FirstClose, Resource, Stack, Text, is_out_of_terminals};
 
 /// All the failures of one call with one error at one line.
 #[derive(Debug)]
@@ -40,9 +40,8 @@ pub struct ClosedDescriptor {
 }
 
 impl FailedCalls {
-    /// Linux and macOS have different errors for this.
     pub fn has_run_out_of_terminals(&self) -> bool {
-        self.path.as_deref() == Some(TERMINAL_MULTIPLEXER) && matches!(&*self.errno, "ENOSPC" | "ENXIO")
+        is_out_of_terminals(self.path.as_deref(), &self.errno)
     }
 }
 

@@ -191,7 +191,7 @@ pub fn gap_text(gap: &Gap) -> String {
         Gap::RunNotTraced { name, error } => format!("A run of {name} was not traced, because {error}."),
 
         Gap::HookForbidden => "The hook was left out, since Node's permission model would refuse to load it.".into(),
-        Gap::HookNotWritten { error } => format!("The hook for Node could not be written ({error}). Check TMPDIR."),
+        Gap::HookNotWritten { error } => format!("The hooks could not be written ({error}). Check TMPDIR."),
         Gap::HookTooNew => "A hook is newer than this fdtrace, and was not read. Upgrade fdtrace.".into(),
         Gap::JournalDamaged => "The hook's notes are damaged, so some stacks may be missing.".into(),
         Gap::JournalUnreadable { path, error } => format!("The hook's notes in {path} cannot be read: {error}."),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::watches::{InstanceId, Watches};
-use crate::event::{Cleanup, Description, Fd, Kind, Provenance, StackId, Time};
+use crate::event::{Cleanup, Description, Fd, Kind, Language, Provenance, StackId, Time};
 use crate::ledger::bounds;
 use crate::ledger::sites::{Charge, Connection, Grouping, SiteIndex, Sites, Subject};
 
@@ -120,6 +120,23 @@ impl Entry {
     fn drop_instance(self, context: &mut Context<'_>) {
         if let Some(instance) = self.instance {
             context.watches.drop_reference(instance, context.sites, context.at);
+        }
+    }
+
+    /// Moves a Node socket that has just connected to a site for its peer, if no caller is known for it. Otherwise the
+    /// sockets of all such callers would be one site.
+    pub(super) fn regroup_by_peer(&mut self, context: &mut Context<'_>) {
+        let Origin::Opened(charge) = self.origin else { return };
+        let Some(index) = self.origin.stack(context.sites) else { return };
+        let stack = &context.sites.stacks.all()[index];
+        let is_caller_hidden = stack.application_frame().is_none()
+            && stack.listener.is_none()
+            && stack.blamed().is_some_and(|frame| frame.language == Language::JavaScript);
+        if is_caller_hidden {
+            let subject = Subject::Descriptor(self.description.clone());
+            let grouping = Grouping::Peer(self.description.target());
+            let moved = context.sites.transfer(charge, &subject, index, grouping, context.at);
+            self.origin = Origin::Opened(Charge { since: charge.since, ..moved });
         }
     }
 }

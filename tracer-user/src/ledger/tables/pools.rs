@@ -11,8 +11,8 @@
 //! so that the report can doubt the line that it shows.
 
 use super::entry::{Context, Entry, Origin};
-use crate::event::{Frame, Kind, Language, Stack, StackId, Use};
-use crate::ledger::sites::{Charge, Connection, Grouping, Sites, Subject};
+use crate::event::{Frame, Kind, Provenance, Stack, StackId, Use};
+use crate::ledger::sites::{Connection, Grouping, Sites, Subject};
 
 /// How the site of a new descriptor is chosen. A pooled connection starts where its users would put it, so that one
 /// line of the application is one site, whether the pool had to dial for it or not.
@@ -27,6 +27,9 @@ pub(super) fn grouping_at_open(kind: Kind, stack: Option<&Stack>) -> Grouping {
 impl Entry {
     /// Records that `stack` is using the connection, and charges it to that stack if it is pooled.
     pub(super) fn record_use(&mut self, how: Use, stack: Option<StackId>, context: &mut Context<'_>) {
+        if how == Use::Borrow {
+            return self.record_borrow(stack, context);
+        }
         let Some(mut connection) = self.connection_or_new(context.sites) else { return };
         let sites = &*context.sites;
         let dialler = connection.open_stack.map(|index| &*sites.stacks.all()[index]);
@@ -50,9 +53,9 @@ impl Entry {
         self.connection = Some(connection);
     }
 
-    /// Records that the runtime has named the connection's next user, to whom the caller then charges it.
-    pub(super) fn record_borrow(&mut self, sites: &Sites) {
-        self.connection = self.connection_or_new(sites).map(|earlier| Connection {
+    /// Go's `net/http` names each borrower exactly, so its site is chosen as for an ordinary open.
+    fn record_borrow(&mut self, stack: Option<StackId>, context: &mut Context<'_>) {
+        self.connection = self.connection_or_new(context.sites).map(|earlier| Connection {
             is_pooled: true,
             has_seen_checkout: true,
             is_lent: true,
@@ -61,23 +64,7 @@ impl Entry {
             has_other_user: false,
             ..earlier
         });
-    }
-
-    /// Moves a Node socket that has just connected to a site for its peer, if no caller is known for it. Otherwise the
-    /// sockets of all such callers would be one site.
-    pub(super) fn keep_apart_by_peer(&mut self, context: &mut Context<'_>) {
-        let Origin::Opened(charge) = self.origin else { return };
-        let Some(index) = self.origin.stack(context.sites) else { return };
-        let stack = &context.sites.stacks.all()[index];
-        let is_caller_hidden = stack.application_frame().is_none()
-            && stack.listener.is_none()
-            && stack.blamed().is_some_and(|frame| frame.language == Language::JavaScript);
-        if is_caller_hidden {
-            let subject = Subject::Descriptor(self.description.clone());
-            let grouping = Grouping::Peer(self.description.target());
-            let moved = context.sites.transfer(charge, &subject, index, grouping, context.at);
-            self.origin = Origin::Opened(Charge { since: charge.since, ..moved });
-        }
+        self.move_to(Provenance { stack, since: context.at }, Grouping::Blamed, context);
     }
 
     /// An inherited descriptor has no connection of its own, because its parent's copy is the one that counts.

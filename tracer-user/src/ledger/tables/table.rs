@@ -11,7 +11,7 @@ use super::pools;
 use super::watches::InstanceId;
 use crate::event::{Description, Fd, Kind, Pairs, Pid, Provenance, Stack, StackId, TableListing, Text, Time, Use};
 use crate::ledger::bounds;
-use crate::ledger::sites::{Grouping, Sites, Subject};
+use crate::ledger::sites::{Sites, Subject};
 use crate::ledger::time_series::TimeSeries;
 
 /// The ledger's copy of one of the kernel's descriptor tables.
@@ -173,7 +173,7 @@ impl Table {
             let had_dialled = entry.description.has_dialled();
             entry.description = Arc::new(entry.description.refreshed(newer));
             if !had_dialled && entry.description.has_dialled() {
-                entry.keep_apart_by_peer(context);
+                entry.regroup_by_peer(context);
             }
         }
         if newer.kind == Kind::Inotify && entry.instance.is_none() {
@@ -193,13 +193,7 @@ impl Table {
 
     pub(super) fn record_use(&mut self, fd: Fd, how: Use, stack: Option<StackId>, context: &mut Context<'_>) {
         let Some(entry) = self.entries.get_mut(&fd) else { return };
-        // Go's `net/http` names each borrower outright, and the sites of those keep the ids that they have always had.
-        if how == Use::Borrow {
-            entry.record_borrow(context.sites);
-            entry.move_to(Provenance { stack, since: context.at }, Grouping::Blamed, context);
-        } else {
-            entry.record_use(how, stack, context);
-        }
+        entry.record_use(how, stack, context);
     }
 
     /// Gives a stack to a descriptor that is older than the trace, without charging it to a site.

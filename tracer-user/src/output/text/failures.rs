@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::page::Page;
 use super::source_lines;
-use crate::event::{Frame, TERMINAL_MULTIPLEXER};
+use crate::event::{Frame, is_out_of_terminals};
 use crate::output::attribution::Attribution;
 use crate::output::numbers::{counted, number};
 use crate::output::phrases::owner;
@@ -57,7 +57,7 @@ fn write(page: &mut Page<'_>, failure: &Failure) {
         "EBADF" if failure.serious => ": closed twice",
         "EMFILE" => ": too many open files",
         "ENFILE" => ": too many open files in the whole system",
-        "ENOSPC" | "ENXIO" if failure.path.as_deref() == Some(TERMINAL_MULTIPLEXER) => ": out of terminals",
+        errno if is_out_of_terminals(failure.path.as_deref(), errno) => ": out of terminals",
         "ENOSPC" if failure.serious => ": out of inotify watches",
         "EAGAIN" if failure.serious => ": too many processes",
         _ => "",
