@@ -89,3 +89,12 @@ fn a_quiet_machine_has_no_suspect() {
     run_on_own_machine(&program, "start ./program healthy; ./fdtrace scan > scan.txt");
     assert_has(&read(&program, "scan.txt"), &["Nothing is near a limit.", "program healthy (pid ", "--until-alarm"]);
 }
+
+#[test]
+fn a_terminal_that_children_have_inherited_counts_once() {
+    let program = Program::unbuilt("troubled.c");
+    run_on_own_machine(&program, "exec 7<> /dev/ptmx; sleep 60 & sleep 60 & ./fdtrace scan -o scan.json");
+    let scan: Value = serde_json::from_str(&read(&program, "scan.json")).unwrap();
+    let terminals = items(&scan["totals"]).iter().find(|total| total["of"] == "terminals");
+    assert_eq!(terminals.unwrap()["count"], 1);
+}

@@ -42,4 +42,5 @@ fn the_gate_stands_around_a_test_command() {
     assert_eq!(status("--max-open 8", "0"), 3);
     assert_eq!(status("--max-open 8 --ignore /dev/zero", "0"), 0);
     assert_eq!(status("--max-open 9", "process.exit(7)"), 7);
+    assert_eq!(status("--max-open 5 --ignore /dev/zero", "0"), 0, "the pipes of Node's event loop do not count");
 }

@@ -41,6 +41,7 @@ async function main() {
   class Lines extends fs.ReadStream {}
   for (const stream of [fs.createReadStream(__filename), new Lines(__filename), fs.ReadStream(__filename)]) {
     say(stream.constructor.name, stream.constructor === fs.ReadStream, stream instanceof fs.FileReadStream);
+    say(function () { return new Error().stack.split('\n')[1].split(' (')[0]; }.call(stream));
     say(stream.eventNames().map(String), (await stream.toArray()).join('').length);
   }
   const handle = await fs.promises.open(__filename);

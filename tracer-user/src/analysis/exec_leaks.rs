@@ -47,12 +47,12 @@ pub fn find(ledger: &Ledger, sites: &[Site], site_ids: &[Text]) -> Vec<ExecLeak>
 fn add_held_copies<'a>(ledger: &Ledger, site_ids: &'a [Text], by_site: &mut BTreeMap<Option<&'a Text>, Copies>) {
     let is_launch = ledger.processes.targets().any(|target| service::has_started_in_trace(ledger, target));
     for process in ledger.processes.present().filter(|process| runs_another_program(ledger, process)) {
-        let Some(table) = process.tables.first().and_then(|&table| ledger.tables.get(table)) else { continue };
+        let Some(table) = ledger.table_of(process) else { continue };
         for (_, entry) in table.entries.iter().filter(|&(&fd, entry)| entry.is_leaked_in(fd)) {
             let site = entry.origin.site().map(|site| &site_ids[site.0]);
             // Without a site, the target may only have inherited it in turn, as every job does the pipes of `make`.
             if site.is_none()
-                && (is_launch || is_channel(&entry.description) || entry.description.kind == Kind::Unknown)
+                && (is_launch || is_pipe_or_unix_socket(&entry.description) || entry.description.kind == Kind::Unknown)
             {
                 continue;
             }
@@ -68,7 +68,8 @@ fn add_held_copies<'a>(ledger: &Ledger, site_ids: &'a [Text], by_site: &mut BTre
 fn add_earlier_copies<'a>(ledger: &Ledger, site_ids: &'a [Text], by_site: &mut BTreeMap<Option<&'a Text>, Copies>) {
     let own_programs: BTreeSet<Text> = ledger.processes.targets().map(Process::program).collect();
     for (site, id) in ledger.sites.all().iter().zip(site_ids) {
-        if !matches!(&site.last_subject, Some(Subject::Descriptor(description)) if !is_channel(description)) {
+        if !matches!(&site.last_subject, Some(Subject::Descriptor(description)) if !is_pipe_or_unix_socket(description))
+        {
             continue;
         }
         for (program, count) in site.passed_on.iter().filter(|(program, _)| !own_programs.contains(*program)) {
@@ -87,7 +88,7 @@ fn runs_another_program(ledger: &Ledger, process: &Process) -> bool {
     process.state == State::Running && process.has_executed && creator != Some(process.program())
 }
 
-fn is_channel(description: &Description) -> bool {
+fn is_pipe_or_unix_socket(description: &Description) -> bool {
     let is_unix = description.socket.as_ref().is_some_and(|socket| socket.protocol == Protocol::Unix);
     description.kind == Kind::Pipe || is_unix
 }

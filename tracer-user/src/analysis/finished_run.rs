@@ -16,8 +16,28 @@ const MIN_LEFT_BEHIND: usize = 50;
 pub fn left_too_many(ledger: &Ledger, site: &Site, share: &Share<'_>) -> bool {
     let suspects = share.members.iter().filter(|member| !matches!(member.subject, Subject::Watch(_)));
     has_finished(ledger)
-        && suspects.count().min(share.overdue().len()) >= MIN_LEFT_BEHIND
-        && !is_tool_reading_inputs(ledger, site, &share.members)
+        && suspects.count() >= MIN_LEFT_BEHIND
+        && (has_no_known_caller(ledger, site, &share.members)
+            || (share.overdue().len() >= MIN_LEFT_BEHIND && !is_tool_reading_inputs(ledger, site, &share.members)))
+}
+
+/// Whether the program has dropped too many handles at `site`. It is chance how many of them the garbage collector has
+/// closed before the exit, so those count together with the `open` ones, and with those that a child has left.
+pub fn dropped_too_many(ledger: &Ledger, site: &Site, open: usize) -> bool {
+    let left_by_child = site.departed.as_ref().map_or(0, |departed| departed.members.len());
+    let dropped = site.collected.saturating_add((open + left_by_child) as u64);
+    has_finished(ledger) && site.collected > 0 && dropped >= MIN_LEFT_BEHIND as u64
+}
+
+/// Whether a thread pool has opened all of `members` for callers that were missed, as in a process's first moments. One
+/// stack then stands for every caller, so it is no excuse that it closes other files or has no line of the application.
+pub fn has_no_known_caller(ledger: &Ledger, site: &Site, members: &[&Member]) -> bool {
+    members.iter().all(|member| {
+        let stack = ledger.sites.stack_of(&site.stacks[member.charge.stack]);
+        stack.is_some_and(|stack| {
+            stack.complete && stack.blamed().is_some_and(|frame| frame.runtime && !frame.is_script())
+        })
+    })
 }
 
 /// A target that was ended by a signal had no chance to close anything.

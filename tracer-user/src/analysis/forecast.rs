@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::fraction::Fraction;
-use crate::event::{Kind, Language, Pid, Resource, TERMINAL_MULTIPLEXER};
+use crate::event::{Kind, Language, Pid, Resource, is_terminal_multiplexer};
 use crate::ledger::{FailedCalls, Ledger, Origin, Process};
 use crate::report::{Forecast, Growth, LimitOf, Site};
 
@@ -50,7 +50,7 @@ pub fn make(ledger: &Ledger, sites: &[Site]) -> Vec<Forecast> {
 
 /// Of a terminal's descriptors, only the one from the multiplexer keeps the terminal in use.
 fn growth_in_terminals(site: &Site, growth: Growth) -> Option<Growth> {
-    let terminals = site.holdings.referents.iter().find(|referent| *referent.name == *TERMINAL_MULTIPLEXER)?;
+    let terminals = site.holdings.referents.iter().find(|referent| is_terminal_multiplexer(&referent.name))?;
     let share = terminals.open as f64 / site.counts.open.max(1) as f64;
     Some(Growth {
         per_burst: growth.per_burst.map(|count| (count as f64 * share).round() as u64),
@@ -137,7 +137,7 @@ fn default_limit(ledger: &Ledger, process: &Process, limit_of: LimitOf) -> Optio
 
 fn used(ledger: &Ledger, process: &Process, limit_of: LimitOf) -> Option<usize> {
     Some(match limit_of {
-        LimitOf::Descriptors | LimitOf::SpawnCeiling => ledger.tables.get(*process.tables.first()?)?.entries.len(),
+        LimitOf::Descriptors | LimitOf::SpawnCeiling => ledger.table_of(process)?.entries.len(),
         LimitOf::InotifyWatches => ledger.tables.watches.count(),
         LimitOf::InotifyInstances => ledger.tables.watches.instance_count(),
         LimitOf::Terminals => usize::try_from(ledger.terminals?.in_use).ok()?.saturating_add(new_terminals(ledger)),
@@ -149,7 +149,7 @@ fn new_terminals(ledger: &Ledger) -> usize {
     let entries = ledger.tables.all().values().flat_map(|table| table.entries.values());
     let new =
         entries.filter(|entry| matches!(entry.origin, Origin::Opened(charge) if charge.since >= ledger.run_start));
-    new.filter(|entry| *entry.description.path == *TERMINAL_MULTIPLEXER).count()
+    new.filter(|entry| is_terminal_multiplexer(&entry.description.path)).count()
 }
 
 /// Whether a failed call shows that the limit is still reached.
@@ -160,7 +160,7 @@ fn was_refused(ledger: &Ledger, process: &Process, limit_of: LimitOf, has_little
     let lacked = |resource| process.exhausted.contains(&resource);
     match limit_of {
         LimitOf::InotifyWatches => lacked(Resource::Watch) || (lacked(Resource::Descriptor) && has_little_room),
-        LimitOf::InotifyInstances => lacked(Resource::Descriptor),
+        LimitOf::InotifyInstances => has_run_out_of_instances(ledger, process),
         LimitOf::Terminals => has_run_out_of_terminals(ledger),
         LimitOf::Descriptors => lacked(Resource::Descriptor) && has_little_room,
         // A spawn needs several numbers below the ceiling for its pipes, and so fails a little before that.

@@ -36,11 +36,11 @@ impl FromStr for Pattern {
             Some(("target", rest)) => (Some(Field::Referent), rest.trim()),
             _ => (None, as_typed.trim()),
         };
-        // People copy paths from a report, which shortens them. Without the `~` or `.` they match the full path.
-        let text = if text.starts_with("~/") || text.starts_with("./") { &text[1..] } else { text };
-        if text.trim_matches('*').is_empty() {
+        if text.trim_matches(['*', '.', '~', '/']).is_empty() && text != "/" {
             return Err("that would ignore everything: name a function, a file or what is opened");
         }
+        // People copy paths from a report, which shortens them. Without the `~` or `.` they match the full path.
+        let text = if text.starts_with("~/") || text.starts_with("./") { &text[1..] } else { text };
         Ok(Self { as_typed: as_typed.trim().into(), field, parts: text.split('*').map(Into::into).collect() })
     }
 }
@@ -120,6 +120,8 @@ mod tests {
 
     #[test]
     fn a_pattern_for_everything_is_refused() {
-        assert_eq!(["", " ", "*", "file:", "file:**"].map(|text| text.parse::<Pattern>().is_err()), [true; 5]);
+        for text in ["", " ", "*", "file:", "file:**", ".", "./", "~/", "./*"] {
+            assert!(text.parse::<Pattern>().is_err(), "{text}");
+        }
     }
 }

@@ -90,7 +90,8 @@ fn many_children(ledger: &Ledger, parent: &Process) -> Option<OlderChildren> {
     let children = parent.children.iter().filter_map(|&pid| ledger.processes.get(pid));
     let mut by_program: BTreeMap<Text, Vec<&Process>> = BTreeMap::new();
     // A worker keeps its parent's command, or sets a title such as `nginx: worker process`.
-    let is_worker = |child: &Process| child.command == parent.command || child.command.contains(": ");
+    let has_title = |child: &Process| child.command.split(' ').next().is_some_and(|word| word.ends_with(':'));
+    let is_worker = |child: &Process| child.command == parent.command || has_title(child);
     for child in children.filter(|child| child.spawn.is_none() && child.state == State::Running && !is_worker(child)) {
         by_program.entry(child.program()).or_default().push(child);
     }
@@ -118,7 +119,7 @@ fn pipe_ends(ledger: &Ledger, process: &Process, table: &Table) -> Vec<PipeEnd> 
     }
     let mut holders: FxHashMap<u64, &Process> = FxHashMap::default();
     for other in ledger.processes.present().filter(|other| other.pid != process.pid) {
-        let its_table = other.tables.first().and_then(|&table| ledger.tables.get(table));
+        let its_table = ledger.table_of(other);
         for (fd, entry) in its_table.into_iter().flat_map(|table| &table.entries) {
             // A pipe that has the same number in both came down with a fork, and so is the same end.
             let is_same_end = |&inode: &u64| table.entries.get(fd).and_then(inode_of_pipe) == Some(inode);

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::ignore_pattern::Pattern;
-use crate::event::Stack;
+use crate::event::{Gap, Kind, Stack};
 use crate::ledger::{Ledger, Member, Site, Subject};
 use crate::report::{self, MaxOpen, Warning};
 
@@ -62,6 +62,13 @@ impl<'a> AppliedOverrides<'a> {
         Filtered { to_judge, ignored }
     }
 
+    /// Whether `--ignore` accepts what `site` no longer holds. Of that, only the stacks and the last subject are known.
+    pub fn ignores_site(&self, site: &Site) -> bool {
+        let mut stacks = site.stacks.iter().map(|counts| self.ledger.sites.stack_of(counts));
+        site.last_subject.as_ref().is_some_and(|subject| self.ignores_subject(subject))
+            || stacks.all(|stack| stack.is_some_and(|stack| self.ignores_stack(stack)))
+    }
+
     /// How many of `subjects`, which belong to no site, neither `--ignore` nor `--max-open` accepts.
     pub fn count_not_accepted<'s>(&self, subjects: impl Iterator<Item = &'s Subject>) -> usize {
         let count = subjects.filter(|subject| !self.ignores_subject(subject)).count();
@@ -76,10 +83,7 @@ impl<'a> AppliedOverrides<'a> {
             site.alarm = false;
             site.notable = false;
         } else if let Some(limit) = self.max_open {
-            // No change to the program would close what its runtime holds for itself.
-            let belongs_to_runtime =
-                !site.alarm && !site.caller_hidden && site.frame.as_ref().is_some_and(|frame| frame.runtime);
-            let is_exceeded = remaining > limit && !belongs_to_runtime;
+            let is_exceeded = remaining > limit && (site.alarm || !self.belongs_to_runtime(&site));
             if is_exceeded != site.alarm {
                 site.evidence.max_open = Some(MaxOpen { limit, is_exceeded });
                 site.alarm = is_exceeded;
@@ -87,6 +91,20 @@ impl<'a> AppliedOverrides<'a> {
             }
         }
         site
+    }
+
+    /// No change to the program would close what its runtime holds for itself.
+    fn belongs_to_runtime(&self, site: &report::Site) -> bool {
+        /// Node's event loops hold about eight pipes, and fewer of each other kind.
+        const MAX_OF_EVENT_LOOPS: u64 = 12;
+        const KINDS_OF_EVENT_LOOPS: [Kind; 5] = [Kind::Pipe, Kind::Epoll, Kind::Eventfd, Kind::Kqueue, Kind::IoUring];
+        if let Some(frame) = &site.frame {
+            return frame.runtime && !site.caller_hidden;
+        }
+        // A hook gives a stack to all that the program opens, but sees nothing of the event loop.
+        self.ledger.gaps.notes.iter().any(|gap| matches!(gap, Gap::PollingIntervals { has_hook: true, .. }))
+            && site.holder.as_ref().is_some_and(|holder| holder.open <= MAX_OF_EVENT_LOOPS)
+            && site.holdings.kinds.keys().all(|kind| KINDS_OF_EVENT_LOOPS.contains(kind))
     }
 
     /// Warns of each pattern that has matched nothing, since a misspelt one would otherwise go unnoticed.

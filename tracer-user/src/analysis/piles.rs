@@ -12,9 +12,9 @@ use rustc_hash::FxHashMap;
 
 use super::fraction::Fraction;
 use super::likeness::{Grouping, Likeness, Place};
-use super::ranking::CHANNEL_KINDS;
+use super::ranking::{CHANNEL_KINDS, MAX_CHANNELS_PER_CHILD};
 use super::verdict::{Judgement, Share, takes_much_of_limit};
-use crate::event::{Description, Fd, Kind, Pid, Resource, Time};
+use crate::event::{Description, Fd, Kind, Pid, Resource, Time, is_terminal_multiplexer};
 use crate::ledger::{FailedCalls, Ledger, Member, OlderActivity, Process, Subject};
 use crate::report::{Reason, Verdict};
 
@@ -68,7 +68,7 @@ impl<'a> Piles<'a> {
     /// Returns how many older descriptors are like what a refused call asked for, in the processes that were refused.
     pub fn tie_to_failure(&self, calls: &FailedCalls) -> u64 {
         let is_asked_for = |likeness: &Likeness<'_>| match (&calls.path, &*calls.call) {
-            (Some(path), _) if path.ends_with("/ptmx") => likeness.kind == Kind::Terminal,
+            (Some(path), _) if is_terminal_multiplexer(path) => likeness.kind == Kind::Terminal,
             (Some(path), _) => likeness.place.would_hold(path),
             (None, "accept" | "accept4") => matches!(likeness.place, Place::AcceptedOn(_)),
             (None, "socket") => likeness.kind == Kind::Socket && !matches!(likeness.place, Place::AcceptedOn(_)),
@@ -97,7 +97,7 @@ impl<'a> Piles<'a> {
 
 impl<'a> ProcessPiles<'a> {
     fn find(ledger: &'a Ledger, process: &'a Process) -> Option<Self> {
-        let table = ledger.tables.get(*process.tables.first()?)?;
+        let table = ledger.table_of(process)?;
         let activity = table.older.as_ref()?;
         let older = table.entries.iter().filter(|(_, entry)| entry.is_older_than_trace());
         let grouping = Grouping::of(older.clone().map(|(_, entry)| &*entry.description));
@@ -167,8 +167,6 @@ fn may_be_idle_in_pool(member: &Member) -> bool {
 fn is_pile(process: &Process, likeness: &Likeness<'_>, pile: &Pile) -> bool {
     /// A pool or a store seldom uses all that it has within a short trace, but a leak uses none.
     const MAX_IN_USE: Fraction = Fraction(1, 10);
-    /// A supervisor needs a few pipes, sockets or terminals for each child that runs.
-    const MAX_CHANNELS_PER_CHILD: usize = 8;
     let is_large =
         pile.count >= MIN_PILE || process.descriptor_limit.is_some_and(|limit| takes_much_of_limit(pile.count, limit));
     let is_channel = likeness.place == Place::Nowhere && CHANNEL_KINDS.contains(&likeness.kind);
@@ -185,7 +183,7 @@ fn may_be_in_use(ledger: &Ledger, activity: &OlderActivity, fd: Fd, description:
     if description.is_disconnected() {
         return false;
     }
-    // A pool that had silent connections would not dial another, so only a client's silence has to be long.
+    // An accepted connection may be that of a quiet client, so it counts as in use until its silence is long.
     let may_be_quiet_client = description.socket.as_ref().is_some_and(|socket| socket.accepted) && {
         let silence = activity.details.last_traffic.get(&fd).and_then(|&last| ledger.age_of(last));
         silence.is_none_or(|silence| silence < MAX_SILENCE_OF_CLIENT)

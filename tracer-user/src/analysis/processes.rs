@@ -20,7 +20,7 @@ pub fn report(context: &Context<'_>, site_ids: &[Text], services: &BTreeMap<Pid,
 
 fn describe(context: &Context<'_>, process: &Process, site_ids: &[Text], service: Option<Service>) -> report::Process {
     let ledger = context.ledger;
-    let table = process.tables.first().and_then(|&table| ledger.tables.get(table));
+    let table = ledger.table_of(process);
     let (state, ending) = match &process.state {
         State::Running => (ProcessState::Running, None),
         State::Zombie(_, ending) => (ProcessState::Zombie, Some(ending.clone())),

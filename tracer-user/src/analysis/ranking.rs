@@ -9,8 +9,8 @@ use super::fraction::Fraction;
 use crate::event::Kind;
 use crate::report::{Condition, Site};
 
-/// An orphan explains only a few descriptors in its spawner. More than this have another cause.
-const MAX_DESCRIPTORS_PER_ORPHAN: u64 = 8;
+/// A child or an orphan explains only a few descriptors in its spawner. More than this have another cause.
+pub const MAX_CHANNELS_PER_CHILD: usize = 8;
 /// The kinds of descriptor through which a process talks to its children.
 pub const CHANNEL_KINDS: [Kind; 3] = [Kind::Pipe, Kind::Socket, Kind::Terminal];
 /// The site need not hold channels alone, because a runtime may open a file of its own during its first spawn.
@@ -37,7 +37,7 @@ fn first_effect(cause: &Site, higher: &[Site]) -> Option<usize> {
     }
     higher.iter().position(|site| {
         (site.alarm, site.notable) == (cause.alarm, cause.notable)
-            && (1..=orphans * MAX_DESCRIPTORS_PER_ORPHAN).contains(&site.counts.open)
+            && (1..=orphans * MAX_CHANNELS_PER_CHILD as u64).contains(&site.counts.open)
             && holds_channels_to_children(site, cause)
     })
 }

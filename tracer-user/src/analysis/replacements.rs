@@ -2,7 +2,8 @@
 //!
 //! If a pool was full before the attach, or was filled at another line, then the line that renews it shows nothing but
 //! opens: the matching closes are charged elsewhere. So each such release excuses one open that happened at about the
-//! same time, in the same process, and of the same kind.
+//! same time and is of the same kind. The release of an older member counts only in its own process, but a site's history
+//! does not say which process released.
 //!
 //! Lost events and dropped stacks do the same to any pool. They move its members to a site without a stack, and blur
 //! when that happened, so after such a gap opens are excused by number and not by time.
@@ -11,46 +12,49 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::bursts::PAUSE;
 use super::directory_trees::MergedSite;
+use super::shares::HeldShare;
 use crate::event::{Kind, Pid, Time};
 use crate::ledger::{Ledger, Member, Site, Subject};
 
-/// Takes the replacements out of `shares`, and returns how many each had. There is one share for each of `sites`, with
-/// its oldest member first.
-pub fn remove(ledger: &Ledger, sites: &[MergedSite<'_>], shares: &mut [Vec<&Member>]) -> Vec<usize> {
-    let original_sizes: Vec<usize> = shares.iter().map(Vec::len).collect();
-    // Sites with the same holder and kind compete for the same releases.
-    let mut competitors: BTreeMap<(Pid, Kind), Vec<usize>> = BTreeMap::new();
-    for (index, share) in shares.iter().enumerate() {
-        if let Some(newest) = share.last() {
-            competitors.entry((newest.holder, newest.subject.kind())).or_default().push(index);
+/// Takes the replacements out of the shares of each of `sites`, and counts them there.
+pub fn remove(ledger: &Ledger, sites: &[MergedSite<'_>], shares_by_site: &mut [Vec<HeldShare<'_>>]) {
+    // Shares with the same holder and kind compete for the same releases.
+    let mut competitors: BTreeMap<(Pid, Kind), Vec<(&Site, &mut HeldShare<'_>)>> = BTreeMap::new();
+    for (merged, shares) in sites.iter().zip(shares_by_site) {
+        for share in shares {
+            if let Some(newest) = share.members.last() {
+                competitors.entry((newest.holder, newest.subject.kind())).or_default().push((merged.site(), share));
+            }
         }
     }
-    for ((holder, kind), mut indexes) in competitors {
-        let newest_members = indexes.iter().filter_map(|&index| shares[index].last());
+    for ((holder, kind), mut shares) in competitors {
+        let newest_members = shares.iter().filter_map(|(_, share)| share.members.last());
         let successors: Vec<&Subject> = newest_members.map(|member| &member.subject).collect();
         let mut releases = releases_elsewhere(ledger, holder, kind, &successors);
         // The site whose size fits the releases best goes first, since it is the pool and not a leak beside it.
-        indexes.sort_by_key(|&index| shares[index].len().abs_diff(releases.len()));
-        for &index in &indexes {
+        shares.sort_by_key(|(_, share)| share.members.len().abs_diff(releases.len()));
+        for (_, share) in &mut shares {
             // An orphan replaces nothing, although its wrapper's own site releases a process at about the same time.
-            shares[index]
-                .retain(|member| member.charge.is_adopted || !take_release_near(&mut releases, member.charge.since));
+            let is_replacement = |member: &mut &Member| {
+                !member.charge.is_adopted && take_release_near(&mut releases, member.charge.since)
+            };
+            share.replacements += share.members.extract_if(.., is_replacement).count();
         }
         if ledger.gaps.events_lost > 0 || ledger.gaps.stacks_dropped > 0 {
             let (with_stack, without_stack): (Vec<_>, Vec<_>) =
-                indexes.iter().partition(|&&index| has_stack(ledger, sites[index].site()));
-            let unused = excuse_oldest(shares, &without_stack, shortfall(ledger, kind) + releases.len());
-            excuse_oldest(shares, &with_stack, unused.min(releases.len()));
+                shares.into_iter().partition(|(site, _)| has_stack(ledger, site));
+            let unused = excuse_oldest(without_stack, shortfall(ledger, kind) + releases.len());
+            excuse_oldest(with_stack, unused.min(releases.len()));
         }
     }
-    original_sizes.into_iter().zip(shares).map(|(original, share)| original - share.len()).collect()
 }
 
-/// Removes up to `count` members from the shares at `indexes`, in that order, and returns how much of `count` is left.
-fn excuse_oldest(shares: &mut [Vec<&Member>], indexes: &[usize], mut count: usize) -> usize {
-    for &index in indexes {
-        let excused = count.min(shares[index].len());
-        shares[index].drain(..excused);
+/// Removes up to `count` members from `shares`, in that order, and returns how much of `count` is left.
+fn excuse_oldest(shares: Vec<(&Site, &mut HeldShare<'_>)>, mut count: usize) -> usize {
+    for (_, share) in shares {
+        let excused = count.min(share.members.len());
+        share.members.drain(..excused);
+        share.replacements += excused;
         count -= excused;
     }
     count

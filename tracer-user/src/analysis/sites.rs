@@ -1,7 +1,7 @@
 //! Takes every site through the steps that lead to its entry in the report, and ranks the entries.
 //!
-//! The steps are: leave out what `--ignore` accepts, pick the holder's share, leave out the members that only replaced
-//! others, judge the rest, compare them with what is older than the trace, describe the site, and apply `--max-open`.
+//! The steps are: leave out what `--ignore` accepts, leave out the members that only replaced others, judge each process's
+//! share and pick the worst, compare them with what is older than the trace, describe the site, and apply `--max-open`.
 //! A child's exit closes its descriptors and so hides its leak, so a site that is no alarm now is judged once more as
 //! it was at that exit.
 
@@ -13,19 +13,20 @@ use super::directory_trees::MergedSite;
 use super::fraction::Fraction;
 use super::overrides::{AppliedOverrides, Filtered};
 use super::piles::Piles;
+use super::shares::HeldShare;
 use super::site_details::{JudgedSite, describe};
 use super::verdict::{self, Judgement, Share, takes_much_of_limit};
 use super::{finished_run, ranking, replacements, shares};
 use crate::event::{Pid, Resource};
-use crate::ledger::{Departed, History, Ledger, Member, Process, Site};
+use crate::ledger::{Departed, History, Ledger, Process, Site};
 use crate::report::{self, Holder, Reason, Verdict};
 
 /// How many members each process has of each resource, at all sites together.
 type TotalsHeld = BTreeMap<(Pid, Resource), usize>;
 
-pub fn report(
+pub fn report<'a>(
     ledger: &Ledger,
-    sites: &[MergedSite<'_>],
+    sites: &'a [MergedSite<'_>],
     piles: &Piles<'_>,
     overrides: &AppliedOverrides<'_>,
 ) -> Vec<report::Site> {
@@ -33,40 +34,29 @@ pub fn report(
     for member in sites.iter().flat_map(|merged| &merged.members) {
         *totals_held.entry((member.holder, member.subject.resource())).or_default() += 1;
     }
-    let mut chosen = Vec::new();
-    let mut of_services = Vec::new();
+    let mut shares_by_site = Vec::new();
     let mut ignored_counts = Vec::new();
     for merged in sites {
         let Filtered { to_judge, ignored } = overrides.filter(merged.site(), &merged.members);
-        let shares = shares::by_holder(to_judge);
-        let judge = |members: &[&Member], piles: Option<&Piles<'_>>| {
-            let holder = members.last().map(|member| member.holder);
-            let share = present_share(ledger, merged.site(), holder, members.to_vec(), &totals_held);
-            let judgement = verdict::judge(&share);
-            match piles {
-                Some(piles) => piles.tie_to_site(&share, judgement).1,
-                None => judgement,
-            }
-        };
-        // A pile belongs to one process, so it has a say in the choice of the holder but not about the service.
-        of_services.push(judge_service(&shares, |members| judge(members, None)));
-        chosen.push(worst_share(shares, |members| judge(members, Some(piles))));
+        shares_by_site.push(shares::by_holder(to_judge));
         ignored_counts.push(ignored);
     }
-    // A holder's count includes its replacements, so it is taken before they are removed.
-    let holders: Vec<_> = chosen.iter().map(|share| holder_of(ledger, share)).collect();
-    let replacements = replacements::remove(ledger, sites, &mut chosen);
+    replacements::remove(ledger, sites, &mut shares_by_site);
 
     let mut reported = Vec::new();
-    for (index, ((members, holder), of_service)) in chosen.into_iter().zip(holders).zip(of_services).enumerate() {
+    for (index, shares) in shares_by_site.into_iter().enumerate() {
         let site = sites[index].site();
-        let pid = holder.as_ref().map(|holder| holder.pid);
-        let share =
-            Share { replacements: replacements[index], ..present_share(ledger, site, pid, members, &totals_held) };
+        let share_of = |held: &HeldShare<'a>| present_share(ledger, site, held, &totals_held);
+        // A pile belongs to one process, so it has a say in the choice of the holder but not about the service.
+        let of_service = judge_service(&shares, |held| verdict::judge(&share_of(held)));
+        let worst = worst_share(shares, |held| {
+            let share = share_of(held);
+            piles.tie_to_site(&share, verdict::judge(&share)).1
+        });
+        let holder = holder_of(ledger, &worst);
+        let share = share_of(&worst);
         let mut judgement = verdict::judge(&share);
-        if let Some(of_service) =
-            of_service.filter(|of_service| of_service.verdict < judgement.verdict && share.replacements == 0)
-        {
+        if let Some(of_service) = of_service.filter(|of_service| of_service.verdict < judgement.verdict) {
             judgement = Judgement { alarm: of_service.alarm || judgement.alarm, ..of_service };
         }
         if holder.as_ref().is_some_and(|holder| holder.exited) {
@@ -74,55 +64,53 @@ pub fn report(
         }
         let (older_alike, judgement) = piles.tie_to_site(&share, judgement);
         let judged = JudgedSite { site, moment: Moment::Now, members: &sites[index].members, share, holder, judgement };
-        let present = overrides.revise(report::Site { older_alike, ..describe(ledger, judged) }, ignored_counts[index]);
+        let mut present = report::Site { older_alike, ..describe(ledger, judged) };
+        if finished_run::dropped_too_many(ledger, site, sites[index].members.len()) && !overrides.ignores_site(site) {
+            present = report::Site { alarm: true, notable: false, ..present };
+        }
+        let present = overrides.revise(present, ignored_counts[index]);
         reported.push(consider_exited_child(ledger, site, present, overrides));
     }
     ranking::sort(&mut reported);
     reported
 }
 
-/// The `members` that `holder` has now, with all that the rules need to know about them.
-fn present_share<'a>(
-    ledger: &Ledger,
-    site: &'a Site,
-    holder: Option<Pid>,
-    members: Vec<&'a Member>,
-    totals_held: &TotalsHeld,
-) -> Share<'a> {
-    let process = holder.and_then(|pid| ledger.processes.get(pid));
+/// Adds to what a process has now all that the rules need to know about it.
+fn present_share<'a>(ledger: &Ledger, site: &'a Site, held: &HeldShare<'a>, totals_held: &TotalsHeld) -> Share<'a> {
+    let process = held.holder.and_then(|pid| ledger.processes.get(pid));
     let end = process.filter(|process| process.is_target()).and_then(Process::exited_at).unwrap_or(ledger.now);
     Share {
         stacks: &site.stacks,
         history: &site.history,
         active: site.first_opened.max(ledger.start)..site.last_opened,
         caused_exhaustion: process
-            .is_some_and(|process| caused_exhaustion(ledger, process, site.resource, members.len(), totals_held)),
-        members,
-        replacements: 0,
+            .is_some_and(|process| caused_exhaustion(ledger, process, site.resource, held.members.len(), totals_held)),
+        members: held.members.clone(),
+        replacements: held.replacements,
         observed: ledger.start.min(site.first_opened)..end,
         trace_start: ledger.start,
         limit: limit(ledger, site.resource, process.and_then(|process| process.descriptor_limit)),
     }
 }
 
-/// The largest share, unless a smaller one is an alarm or a leak and the largest is not.
-fn worst_share(mut shares: Vec<Vec<&Member>>, judge: impl Fn(&[&Member]) -> Judgement) -> Vec<&Member> {
+/// The largest share, unless a smaller one is an alarm, a leak or growing, and the largest is less than that.
+fn worst_share<'a>(mut shares: Vec<HeldShare<'a>>, judge: impl Fn(&HeldShare<'a>) -> Judgement) -> HeldShare<'a> {
     if shares.len() <= 1 {
         return shares.pop().unwrap_or_default();
     }
     let worst = shares.into_iter().min_by_key(|share| {
         let judgement = judge(share);
-        (!judgement.alarm, judgement.verdict != Verdict::Leak)
+        (!judgement.alarm, judgement.verdict.min(Verdict::Held))
     });
     worst.unwrap_or_default()
 }
 
 /// The verdict on all the holders together, if they are leaking or growing.
-fn judge_service(shares: &[Vec<&Member>], judge: impl Fn(&[&Member]) -> Judgement) -> Option<Judgement> {
+fn judge_service<'a>(shares: &[HeldShare<'a>], judge: impl Fn(&HeldShare<'a>) -> Judgement) -> Option<Judgement> {
     if shares.len() <= 1 {
         return None;
     }
-    let judgement = judge(&shares::growth_of_service(shares));
+    let judgement = judge(&HeldShare::new(shares::growth_of_service(shares)));
     match judgement.verdict {
         Verdict::Leak => {
             Some(Judgement { reason: Reason::SpreadOverProcesses { processes: shares.len() as u64 }, ..judgement })
@@ -135,10 +123,12 @@ fn judge_service(shares: &[Vec<&Member>], judge: impl Fn(&[&Member]) -> Judgemen
 
 /// Makes a leak of what a process merely held, if it left too much of it behind in a run that has finished.
 fn judge_finished_run(ledger: &Ledger, site: &Site, share: &Share<'_>, judgement: Judgement) -> Judgement {
-    if !judgement.alarm
-        && matches!(judgement.reason, Reason::Kept { .. })
-        && finished_run::left_too_many(ledger, site, share)
-    {
+    let may_be_left = match judgement.reason {
+        Reason::Kept { .. } => true,
+        Reason::Turnover { .. } => finished_run::has_no_known_caller(ledger, site, &share.members),
+        _ => false,
+    };
+    if !judgement.alarm && may_be_left && finished_run::left_too_many(ledger, site, share) {
         Judgement { verdict: Verdict::Leak, alarm: true, reason: Reason::LeftAtExit }
     } else {
         judgement
@@ -154,13 +144,13 @@ fn limit(ledger: &Ledger, resource: Resource, descriptor_limit: Option<u64>) -> 
     }
 }
 
-fn holder_of(ledger: &Ledger, share: &[&Member]) -> Option<Holder> {
-    let pid = share.last()?.holder;
+fn holder_of(ledger: &Ledger, share: &HeldShare<'_>) -> Option<Holder> {
+    let pid = share.holder?;
     let process = ledger.processes.get(pid);
     Some(Holder {
         pid,
         command: process.map(|process| process.command.clone()).unwrap_or_default(),
-        open: share.len() as u64,
+        open: (share.members.len() + share.replacements) as u64,
         exited: process.is_none_or(|process| process.exited_at().is_some()),
     })
 }
@@ -179,7 +169,7 @@ fn caused_exhaustion(
     const MAIN_PART: Fraction = Fraction(1, 2);
 
     let limit = limit(ledger, resource, process.descriptor_limit);
-    let table = process.tables.first().and_then(|&table| ledger.tables.get(table));
+    let table = ledger.table_of(process);
     let has_rush_passed = resource == Resource::Descriptor
         && table.zip(limit).is_some_and(|(table, limit)| !STILL_CROWDED.is_reached_by(table.entries.len(), limit));
     let total = totals.get(&(process.pid, resource)).copied().unwrap_or(0);
@@ -230,7 +220,7 @@ fn alarm_at_exit(
     overrides: &AppliedOverrides<'_>,
 ) -> Option<AlarmAtExit> {
     let Filtered { to_judge, ignored } = overrides.filter(site, &departed.members);
-    let members = shares::by_holder(to_judge).into_iter().next()?;
+    let members = shares::by_holder(to_judge).into_iter().next()?.members;
     let history = History::of_rises(members.iter().map(|member| member.charge.since));
     let limit = limit(ledger, site.resource, departed.descriptor_limit);
     let holder = Holder {

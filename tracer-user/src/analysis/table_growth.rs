@@ -28,7 +28,7 @@ pub fn find(ledger: &Ledger, sites: &[Site], site_ids: &[Text]) -> Vec<TableGrow
     let shown = sites.iter().filter(|site| site.needs_attention() || site.ignored > 0);
     let shown: BTreeSet<&Text> = shown.map(|site| &site.id).collect();
     let of_process = |process: &Process| {
-        let table = ledger.tables.get(*process.tables.first()?)?;
+        let table = ledger.table_of(process)?;
         let (floor, since) = rise(ledger, process, table)?;
         let mut new: Vec<(Charge, Subject)> = Vec::new();
         for entry in table.entries.values() {

@@ -30,7 +30,7 @@ pub fn make(ledger: &Ledger, sites: &[Site]) -> Vec<Timeline> {
 /// Until a site stands out, the chart shows the process that has opened the most, which is never an idle wrapper.
 fn most_grown(ledger: &Ledger) -> Option<Pid> {
     let with_growth = |process: &Process| {
-        let table = ledger.tables.get(*process.tables.first()?)?;
+        let table = ledger.table_of(process)?;
         let opened = table.entries.values().filter(|entry| matches!(entry.origin, Origin::Opened(_))).count();
         Some((opened, process.is_target(), Reverse(process.pid)))
     };
@@ -38,7 +38,7 @@ fn most_grown(ledger: &Ledger) -> Option<Pid> {
 }
 
 fn of_table(ledger: &Ledger, process: &Process) -> Option<Timeline> {
-    let table = ledger.tables.get(*process.tables.first()?)?;
+    let table = ledger.table_of(process)?;
     Some(Timeline {
         resource: Resource::Descriptor,
         pid: Some(process.pid),

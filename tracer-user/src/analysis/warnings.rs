@@ -65,7 +65,7 @@ fn may_hold_pooled_connections(site: &Site) -> bool {
 /// The eBPF probes and the Node hook see who uses a connection, and then each site says what they saw.
 fn are_users_seen(ledger: &Ledger, site: &Site) -> bool {
     let holder = site.holder.as_ref().and_then(|holder| ledger.processes.get(holder.pid));
-    let table = holder.and_then(|holder| ledger.tables.get(*holder.tables.first()?));
+    let table = holder.and_then(|holder| ledger.table_of(holder));
     table.is_some_and(|table| table.entries.values().any(|entry| entry.connection.is_some()))
 }
 

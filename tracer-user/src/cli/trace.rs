@@ -105,7 +105,8 @@ fn announce(arguments: &Arguments, system: &dyn System, targets: &[Pid]) {
     /// A service may have hundreds of processes.
     const MAX_NAMES: usize = 8;
     let duration = arguments.duration.map(|duration| format!(" for {}", span(duration))).unwrap_or_default();
-    let until = if arguments.until_alarm { format!("{duration} until the first alarm") } else { duration };
+    let or = if duration.is_empty() { "" } else { ", or" };
+    let until = if arguments.until_alarm { format!("{duration}{or} until the first alarm") } else { duration };
     if let Some(program) = arguments.command.first() {
         return say(&format!("Tracing {}{until}.", program.display()));
     }
@@ -123,7 +124,8 @@ fn announce(arguments: &Arguments, system: &dyn System, targets: &[Pid]) {
     let name = |&pid: &Pid| output::process_name(&command(pid).unwrap_or_default(), pid);
     let others = targets.get(MAX_NAMES).map(|_| format!("and {} more", targets.len() - MAX_NAMES));
     let names: Vec<_> = targets.iter().take(MAX_NAMES).map(name).chain(others).collect();
-    say(&format!("Tracing {}{until}. Reproduce the bug, then press Ctrl-C for the report.", names.join(", ")));
+    let ending = if until.is_empty() { ", then press Ctrl-C for the report" } else { " now" };
+    say(&format!("Tracing {}{until}. Reproduce the bug{ending}.", names.join(", ")));
 }
 
 /// Passes events from the source to the ledger, and keeps the display up to date, until the trace ends.

@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fd, Pid, TableId};
 
-/// What one look at the system has shown. It leaves out whatever has not changed since the previous look.
+/// What one sample of the system has shown. It leaves out whatever has not changed since the previous sample.
 ///
-/// The event's time is when the look began. It says nothing about a descriptor that was opened after that.
+/// The event's time is when the sample began. It says nothing about a descriptor that was opened after that.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ActivitySample {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub descriptors: Vec<DescriptorActivity>,
-    /// These children have done some work since the previous look.
+    /// These children have done some work since the previous sample.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub busy_processes: Vec<Pid>,
     /// These watches were added for files that had just been created.

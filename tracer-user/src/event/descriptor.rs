@@ -8,12 +8,15 @@ pub type Fd = i32;
 
 /// The file name of each of the hook's journals starts with this.
 pub const JOURNAL_PREFIX: &str = "fdtrace-journal-";
-/// Each open of this device makes a new pseudo-terminal.
-pub const TERMINAL_MULTIPLEXER: &str = "/dev/ptmx";
+
+/// Whether each open of `path` makes a new pseudo-terminal. In a container, the usual path is a link to the second one.
+pub fn is_terminal_multiplexer(path: &str) -> bool {
+    matches!(path, "/dev/ptmx" | "/dev/pts/ptmx")
+}
 
 /// Whether an open of `path` has failed because the machine has no terminal left. Linux and macOS have different errors.
 pub fn is_out_of_terminals(path: Option<&str>, errno: &str) -> bool {
-    path == Some(TERMINAL_MULTIPLEXER) && matches!(errno, "ENOSPC" | "ENXIO")
+    path.is_some_and(is_terminal_multiplexer) && matches!(errno, "ENOSPC" | "ENXIO")
 }
 
 /// What a descriptor refers to.
@@ -109,7 +112,7 @@ pub enum TcpState {
 impl Kind {
     /// Reads the file type in `st_mode`, whose bits are the same on Linux and macOS.
     pub fn of_mode(mode: u32, path: &str) -> Self {
-        let is_terminal = [TERMINAL_MULTIPLEXER, "/dev/pts/", "/dev/tty"].iter().any(|start| path.starts_with(start));
+        let is_terminal = ["/dev/ptmx", "/dev/pts/", "/dev/tty"].iter().any(|start| path.starts_with(start));
         match mode as libc::mode_t & libc::S_IFMT {
             libc::S_IFIFO => Self::Pipe,
             libc::S_IFCHR if is_terminal => Self::Terminal,

@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 
 pub use activity::{ActivitySample, DescriptorActivity, WatchId};
 pub use descriptor::{
-    Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TERMINAL_MULTIPLEXER, TcpState,
-    is_out_of_terminals,
+    Access, Description, Fd, JOURNAL_PREFIX, Kind, Protocol, Socket, TcpState, is_out_of_terminals,
+    is_terminal_multiplexer,
 };
 pub use frame::{Cleanup, Excerpt, Frame, Language, Package, Stack, StackId, UnwindFailure};
 pub use gap::Gap;

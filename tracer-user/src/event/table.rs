@@ -43,7 +43,7 @@ pub enum TableChange {
         fd: Fd,
         how: Use,
         stack: Option<StackId>,
-        /// When that began, if it was before the event, as it is for what the hook has noted.
+        /// When that began, if the hook has noted it. That can be after the event's time, which is the start of a snapshot.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         since: Option<Time>,
     },

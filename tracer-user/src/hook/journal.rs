@@ -209,6 +209,7 @@ impl Journal {
                     through_pool,
                     header,
                     handle: OnceCell::new(),
+                    application_hash: OnceCell::new(),
                 };
                 self.stacks.entry(id).or_insert_with(|| Rc::new(stack));
             }

@@ -19,6 +19,8 @@ pub struct NotedStack {
     pub header: Rc<Header>,
     /// The resolver sets this when it first emits the stack.
     pub handle: OnceCell<StackHandle>,
+    /// A hash of the application's frames, which the resolver sets at the same time if there are any.
+    pub application_hash: OnceCell<u64>,
 }
 
 /// One descriptor, watcher, directory or child that the program has acquired.
@@ -97,6 +99,15 @@ pub enum Change {
 }
 
 impl Note {
+    /// The stack that held the subject at `time`, and since when. That is the last to take it from a pool, or else the one
+    /// that acquired it.
+    pub fn charged_stack(&self, time: Time) -> (Rc<NotedStack>, Time) {
+        let users = self.users.borrow();
+        let mut known =
+            users.iter().filter(|user| user.at < time).filter_map(|user| Some((user.stack.clone()?, user.at)));
+        known.next_back().unwrap_or_else(|| (self.stack.clone(), self.at))
+    }
+
     pub fn new(stack: Rc<NotedStack>, began: Time, at: Time, subject: Subject) -> Self {
         Self {
             stack,

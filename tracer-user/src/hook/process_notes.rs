@@ -99,8 +99,8 @@ impl ProcessNotes {
         for (slot, note) in outcome.matched {
             let stack = self.resolver.stack_id(&note.stack, events);
             let provenance = self.resolver.provenance(&note, events);
-            let counts_for_site =
-                note.at >= start || older_sites.contains_key(&self.charged_stack(&note, start, events).0);
+            let counts_for_site = note.at >= start
+                || older_sites.contains_key(&self.resolver.stack_id(&note.charged_stack(start).0, events));
             if !counts_for_site {
                 note.users.borrow_mut().retain(|user| user.at >= start);
             }
@@ -178,22 +178,20 @@ impl ProcessNotes {
         start: Time,
         events: &mut EventQueue,
     ) -> FxHashMap<StackId, Resource> {
-        let held = matched.iter().filter(|(_, note)| note.at < start).map(|(slot, note)| {
+        let mut held = Vec::new();
+        for (slot, note) in matched.iter().filter(|(_, note)| note.at < start) {
             let resource = if matches!(slot, Slot::Watch(..)) { Resource::Watch } else { Resource::Descriptor };
-            let (stack, since) = self.charged_stack(note, start, events);
-            ((stack, resource), since)
-        });
-        older::stacks_that_count(held).into_iter().collect()
-    }
-
-    /// The stack that held the subject of `note` at `start`, and since when. That is the last to take it from a pool, or
-    /// else the one that acquired it.
-    fn charged_stack(&mut self, note: &Note, start: Time, events: &mut EventQueue) -> (StackId, Time) {
-        let users = note.users.borrow();
-        let mut known =
-            users.iter().filter_map(|user| Some((user.stack.as_ref()?, user.at))).filter(|&(_, at)| at < start);
-        let (stack, since) = known.next_back().unwrap_or((&note.stack, note.at));
-        (self.resolver.stack_id(stack, events), since)
+            let (stack, since) = note.charged_stack(start);
+            let id = self.resolver.stack_id(&stack, events);
+            // One call of the application has several stacks, depending on how the runtime has got to it.
+            let call = stack.application_hash.get().copied().unwrap_or(id.0);
+            held.push(((call, resource), since, id));
+        }
+        let counting = older::stacks_that_count(held.iter().map(|&(call, since, _)| (call, since)));
+        held.into_iter()
+            .filter(|(call, ..)| counting.contains(call))
+            .map(|((_, resource), _, id)| (id, resource))
+            .collect()
     }
 
     /// Emits the descriptors that came and went between two snapshots.

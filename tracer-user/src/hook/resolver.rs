@@ -1,6 +1,9 @@
 //! Resolves the stacks that one process has noted, each when it is first needed.
 
+use std::hash::BuildHasher;
 use std::time::SystemTime;
+
+use rustc_hash::FxBuildHasher;
 
 use super::notes::{Note, NotedFailure, NotedStack};
 use super::records::Header;
@@ -44,6 +47,10 @@ impl Resolver {
             stack.through_pool |= noted.through_pool;
             for gap in call_sites.drain_gaps() {
                 events.push_gap(gap);
+            }
+            let of_application: Vec<&Frame> = stack.frames.iter().filter(|frame| frame.is_application()).collect();
+            if !of_application.is_empty() {
+                noted.application_hash.get_or_init(|| FxBuildHasher.hash_one(of_application));
             }
             events.define_stack(stack)
         });

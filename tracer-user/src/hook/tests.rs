@@ -125,6 +125,7 @@ fn a_process_group_belongs_to_a_child_only_while_that_child_runs() {
         through_pool: false,
         header,
         handle: Default::default(),
+        application_hash: Default::default(),
     };
     let at = Duration::from_secs(10);
     let note = Note::new(Rc::new(stack), at, at, Subject::Child { pid: Some(CHILD), command: "npx server".into() });

@@ -43,6 +43,9 @@ pub use time_series::TimeSeries;
 
 use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Kind, Pid, TableChange, TableId, Terminals, Text, Time};
 
+/// The first snapshot of a trace is taken within this time of its start.
+const FIRST_SNAPSHOT_TIME: Time = Time::from_millis(250);
+
 /// A Go program chooses the text of its own version, so the number of different versions needs a bound.
 const MAX_RUNTIMES: usize = 16;
 
@@ -82,6 +85,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// The main descriptor table of `process`. Some of its threads may have others.
+    pub fn table_of(&self, process: &Process) -> Option<&Table> {
+        self.tables.get(*process.tables.first()?)
+    }
+
     pub fn apply(&mut self, Event { at, fact }: Event) {
         self.now = self.now.max(at);
         match fact {
@@ -117,6 +125,11 @@ impl Ledger {
             Fact::SpawnCeiling(ceiling) => self.spawn_ceiling = Some(ceiling),
             Fact::Released { resource, stack, lifetime, count } => {
                 self.sites.add_released(resource, stack, lifetime, bounds::event_count(count), at);
+                // What the hook had released before the trace comes with the first snapshot.
+                let opened_at = at.saturating_sub(lifetime);
+                if opened_at > self.run_start.saturating_add(FIRST_SNAPSHOT_TIME) {
+                    self.sites.record_unseen_open(resource, stack, opened_at);
+                }
             }
             Fact::Terminals(terminals) => self.terminals = Some(terminals),
             Fact::Collected { stack, count } => {

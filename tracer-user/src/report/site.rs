@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Reason};
 use super::holdings::Holdings;
 use super::process::Family;
 use super::usage::{Remedy, Usage};
@@ -98,7 +98,9 @@ impl Site {
 
     /// Whether the site's main fault is that it leaves its descriptors to the garbage collector.
     pub fn is_forgotten(&self) -> bool {
-        self.closed_by_collector > 0 && !self.alarm
+        let is_alarm_for_that =
+            matches!(self.evidence.reason, Reason::DependsOnCollector) && self.evidence.max_open.is_none();
+        self.closed_by_collector > 0 && (!self.alarm || is_alarm_for_that)
     }
 }
 

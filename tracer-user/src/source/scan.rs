@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::event::{Fact, Fd, Kind, Pid, Text};
+use crate::event::{Description, Fact, Fd, Kind, Pid, Text, is_terminal_multiplexer};
 use crate::os::parallel::filter_map_in_parallel;
 use crate::os::process_list::ProcessList;
 use crate::os::system::{RunState, Watch};
@@ -49,6 +49,8 @@ pub struct ProcessSnapshot {
     pub descriptors: Listing,
     /// An instance that is shared with the parent is left out, with its watches, because the kernel counts it once.
     pub inotify_instances: Vec<Fd>,
+    /// The terminals that the process has made. One that is shared with the parent is left out too.
+    pub terminals: Vec<Fd>,
     pub watches: Vec<Watch>,
     /// The paths that were found for the watches.
     pub watch_paths: Vec<Text>,
@@ -67,11 +69,11 @@ pub fn take(system: &dyn System, chosen: Option<&[Pid]>) -> Machine {
         let command =
             system.command(pid).or_else(|| cfg!(target_os = "macos").then(|| process_list.0[&pid].name.clone()))?;
         match system.descriptors_without_mode(pid) {
-            Ok(descriptors) => Some(Some(snapshot(system, pid, process_list.0[&pid].parent, command, descriptors))),
-            Err(error) => (error.kind() == ErrorKind::PermissionDenied).then_some(None),
+            Ok(descriptors) => Some(Ok(snapshot(system, pid, process_list.0[&pid].parent, command, descriptors))),
+            Err(error) => (error.kind() == ErrorKind::PermissionDenied).then_some(Err(error)),
         }
     });
-    let processes_not_readable = results.iter().filter(|result| result.is_none()).count() as u64;
+    let processes_not_readable = results.iter().filter(|result| result.is_err()).count() as u64;
     let mut processes: Vec<ProcessSnapshot> = results.into_iter().flatten().collect();
     processes.sort_by_key(|process| process.pid);
     find_watch_paths(system, &mut processes);
@@ -87,8 +89,11 @@ pub fn take(system: &dyn System, chosen: Option<&[Pid]>) -> Machine {
 
 fn snapshot(system: &dyn System, pid: Pid, parent: Pid, command: Text, descriptors: Listing) -> ProcessSnapshot {
     let cgroups = system.cgroups(pid);
-    let instances = descriptors.iter().filter(|(_, description)| description.kind == Kind::Inotify).map(|(&fd, _)| fd);
-    let own_instances: Vec<Fd> = instances.filter(|&fd| !system.share_descriptor(pid, parent, fd)).collect();
+    let not_inherited = |is_wanted: fn(&Description) -> bool| -> Vec<Fd> {
+        let wanted = descriptors.iter().filter(|(_, description)| is_wanted(description)).map(|(&fd, _)| fd);
+        wanted.filter(|&fd| !system.share_descriptor(pid, parent, fd)).collect()
+    };
+    let own_instances = not_inherited(|description| description.kind == Kind::Inotify);
     let deleted = descriptors.iter().filter_map(|(&fd, description)| Some((description.deleted_bytes?, fd)));
     let largest_deleted = deleted.max().filter(|&(bytes, _)| bytes >= MIN_DELETED_BYTES);
     ProcessSnapshot {
@@ -100,6 +105,7 @@ fn snapshot(system: &dyn System, pid: Pid, parent: Pid, command: Text, descripto
         descriptor_limit: system.descriptor_limit(pid),
         watches: own_instances.iter().filter_map(|&fd| system.watches(pid, fd)).flatten().collect(),
         inotify_instances: own_instances,
+        terminals: not_inherited(|description| is_terminal_multiplexer(&description.path)),
         watch_paths: Vec::new(),
         filesystem_bytes: largest_deleted.and_then(|(_, fd)| system.filesystem_bytes(pid, fd)),
         descriptors,

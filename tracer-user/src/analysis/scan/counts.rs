@@ -6,7 +6,7 @@ use super::left_behind::LeftBehind;
 use crate::analysis::holdings;
 use crate::analysis::likeness::Grouping;
 use crate::analysis::verdict::takes_much_of_limit;
-use crate::event::{Description, Kind, TcpState, Text};
+use crate::event::{Description, Fd, Kind, TcpState, Text};
 use crate::ledger::Subject;
 use crate::report::{Count, Counted};
 use crate::source::scan::{Limits, ProcessSnapshot};
@@ -23,20 +23,14 @@ pub fn of_process(process: &ProcessSnapshot, limits: &Limits, left_behind: LeftB
     let watch_paths = process.watch_paths.iter().cloned().chain(unknown_paths).take(process.watches.len());
     let is_close_wait =
         |open: &Description| open.socket.as_ref().is_some_and(|socket| socket.state == Some(TcpState::CloseWait));
-    let instances = process.inotify_instances.iter().filter_map(|fd| process.descriptors.get(fd));
+    let numbered = |fds: &[Fd]| -> Vec<Subject> {
+        fds.iter().filter_map(|fd| process.descriptors.get(fd)).cloned().map(Subject::Descriptor).collect()
+    };
     let sets = [
         (Counted::Descriptors, descriptors(&|_| true), process.descriptor_limit.or(limits.spawn_ceiling)),
         (Counted::InotifyWatches, watch_paths.map(Subject::Watch).collect(), limits.watches_per_user),
-        (
-            Counted::InotifyInstances,
-            instances.cloned().map(Subject::Descriptor).collect(),
-            limits.inotify_instances_per_user,
-        ),
-        (
-            Counted::Terminals,
-            descriptors(&|open| open.kind == Kind::Terminal && open.path.ends_with("/ptmx")),
-            limits.terminals,
-        ),
+        (Counted::InotifyInstances, numbered(&process.inotify_instances), limits.inotify_instances_per_user),
+        (Counted::Terminals, numbered(&process.terminals), limits.terminals),
         (Counted::Zombies, left_behind.zombies, None),
         (Counted::Orphans, left_behind.orphans, None),
         (Counted::CloseWait, descriptors(&is_close_wait), None),

@@ -38,14 +38,14 @@ fn assert_shows(scenario: &Scenario, parts: &[&str]) -> String {
 fn a_leak_of_terminals_is_forecast_against_those_of_the_machine() {
     let mut scenario = on_a_mac("node");
     scenario.rounds(10, |scenario, _| {
-        for path in [TERMINAL_MULTIPLEXER, TERMINAL_MULTIPLEXER, "/dev/ttys004"] {
+        for path in ["/dev/ptmx", "/dev/ptmx", "/dev/ttys004"] {
             scenario.open_as(LINE, Description { kind: Kind::Terminal, path: path.into(), ..Description::default() });
         }
     });
     // Each burst takes two of the 480 that are left.
     assert_shows(&scenario, &["The whole machine's limit of 511 terminals is about 240 bursts away."]);
 
-    let path = Some(TERMINAL_MULTIPLEXER.into());
+    let path = Some("/dev/ptmx".into());
     fail(&mut scenario, "forkpty", "ENXIO", Attempt::Acquire { resource: Resource::Descriptor, path });
     assert_shows(&scenario, &["511 terminals has been reached", "FAILED  forkpty, 1 time: out of terminals"]);
 }
@@ -81,4 +81,12 @@ fn watches_are_called_directory_watchers() {
         scenario.change(TableChange::WatchAttributed { fd, number: round as i32, path: "/w".into(), provenance });
     });
     assert_shows(&scenario, &["0 -> 6 directory watchers", "LEAK  6 directory watchers"]);
+}
+
+#[test]
+fn terminals_count_too_if_their_multiplexer_has_the_path_that_containers_give_it() {
+    let mut scenario = on_a_mac("node");
+    let terminal = Description { kind: Kind::Terminal, path: "/dev/pts/ptmx".into(), ..Description::default() };
+    scenario.rounds(10, |scenario, _| _ = scenario.open_as(LINE, terminal.clone()));
+    assert_shows(&scenario, &["511 terminals is about 490 bursts away."]);
 }

@@ -213,3 +213,40 @@ fn a_refused_call_is_tied_to_terminals_and_to_inotify_instances() {
         assert_eq!((report.failures[0].older_alike, report.has_alarm()), (900, kind == Kind::Inotify));
     }
 }
+
+#[test]
+fn a_full_table_does_not_show_that_the_inotify_instances_are_used_up() {
+    let mut scenario = Scenario::without_limit("server");
+    scenario.emit(Fact::Process(TARGET, ProcessChange::Limit(60)));
+    scenario.emit(Fact::WatchLimits { watches: 8192, instances: 128 });
+    scenario.rounds(60, |scenario, _| {
+        scenario.open_as(LINE, Description { kind: Kind::Inotify, ..Description::default() });
+    });
+    let attempt = Attempt::Acquire { resource: Resource::Descriptor, path: None };
+    let failure =
+        Failure { pid: TARGET, call: "inotify_init1".into(), errno: "EMFILE".into(), stack: None, attempt, count: 1 };
+    scenario.emit(Fact::Failed(Box::new(failure)));
+    let limits: Vec<_> =
+        scenario.report().forecasts.iter().map(|forecast| (forecast.limit, forecast.reached)).collect();
+    assert_eq!(limits, [(60, true), (128, false)]);
+}
+
+#[test]
+fn older_children_are_workers_by_their_title_and_not_by_a_colon_in_an_argument() {
+    for (command, is_shown) in [("curl -H Accept: text/html", true), ("nginx: worker process", false)] {
+        let (mut scenario, _) = attached_to(|number| file(&format!("/{number}/a"), Access::Read), Duration::ZERO);
+        for pid in 100..130 {
+            let child = FoundProcess {
+                parent: Some(TARGET),
+                command: command.into(),
+                started: SystemTime::UNIX_EPOCH,
+                relation: Relation::Descendant,
+                table: Some(TableId(pid.into())),
+                is_zombie: false,
+            };
+            scenario.emit(Fact::Process(pid, ProcessChange::Found(Box::new(child))));
+        }
+        let text = output::text(&scenario.report(), &Style::default());
+        assert_eq!(text.contains("30 child processes such as"), is_shown, "{text}");
+    }
+}

@@ -235,3 +235,33 @@ fn a_slow_answer_is_no_lasting_use_but_a_second_one_or_a_late_heartbeat_is() {
     assert_eq!(verdict_after_uses(&[1200, 4000]), Verdict::Steady);
     assert_eq!(verdict_after_uses(&[30_000]), Verdict::Steady);
 }
+
+#[test]
+fn a_snapshot_that_was_held_up_does_not_merge_the_uses_that_it_brings() {
+    let mut scenario = Scenario::new();
+    let fds: Vec<Fd> = (0..5).map(|_| scenario.dial(DIALLER, Through::Pool)).collect();
+    for (round, fd) in (1..).zip(fds) {
+        for line in [TIDY, LEAKY] {
+            let stack = scenario.library_stack(line, Through::Client);
+            let since = Some(Time::from_millis(round * ROUND_MILLISECONDS));
+            scenario.change(TableChange::Used { fd, how: Use::Checkout, stack, since });
+        }
+    }
+    scenario.wait(6 * ROUND_MILLISECONDS);
+    assert_eq!(scenario.holders(), [(Some(LEAKY), Verdict::Leak, 5)]);
+}
+
+#[test]
+fn a_line_whose_later_opens_only_the_hook_has_seen_is_no_draining_pool() {
+    let mut scenario = Scenario::new();
+    let tidy = scenario.dial(TIDY, Through::Nothing);
+    scenario.rounds(5, |scenario, round| {
+        scenario.dial(LEAKY, Through::Nothing);
+        if round == 2 {
+            scenario.close([tidy]);
+        }
+        let stack = scenario.library_stack(TIDY, Through::Nothing).unwrap();
+        scenario.emit(Fact::Released { resource: Resource::Descriptor, stack, lifetime: Duration::ZERO, count: 1 });
+    });
+    assert_eq!(scenario.holders(), [(Some(LEAKY), Verdict::Leak, 5)]);
+}

@@ -58,7 +58,10 @@ impl Share<'_> {
         let steps = self.steps(&self.history.floor);
         let step_count = steps.len().min(self.max_pool_steps());
         let (Some(first), Some(last), MIN_STEPS..) = (steps.first(), steps.last(), step_count) else {
-            return (Verdict::Steady, Reason::InUse);
+            // Files that are opened twice over are a leak by their counts after only two steps, and must still be shown.
+            let last_of_leak = steps.last().filter(|_| verdict_by_counts == Verdict::Leak);
+            let levelled_off = last_of_leak.map(|last| Reason::LevelledOff { quiet_time: self.age_of(last.end) });
+            return (Verdict::Steady, levelled_off.unwrap_or(Reason::InUse));
         };
         let growth_time = last.end - first.start;
         let quiet_time = self.age_of(last.end);

@@ -38,8 +38,8 @@ use rustc_hash::FxHashSet;
 
 use super::bursts::{self, Burst, PAUSE};
 use super::fraction::Fraction;
-use crate::event::{Kind, Time};
-use crate::ledger::{History, Lifetimes, Member, SiteStack, Subject};
+use crate::event::Time;
+use crate::ledger::{History, Lifetimes, Member, SiteStack};
 use crate::report::{Reason, Verdict};
 
 /// Rising in this many steps makes a leak. A cache or pool that fills in fewer is given the benefit of the doubt.
@@ -378,11 +378,7 @@ impl Share<'_> {
     }
 
     fn files(&self) -> Files {
-        let paths = self.members.iter().filter_map(|member| match &member.subject {
-            Subject::Descriptor(file) if matches!(file.kind, Kind::File | Kind::Directory) => Some(&file.path),
-            Subject::Watch(path) if !path.is_empty() => Some(path),
-            _ => None,
-        });
+        let paths = self.members.iter().filter_map(|member| member.subject.path());
         Files { open: paths.clone().count(), distinct: paths.collect::<FxHashSet<_>>().len() }
     }
 

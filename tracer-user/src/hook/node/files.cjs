@@ -104,7 +104,8 @@ function wrapStream(name) {
   /** @type {any} */
   const wrapped = new Proxy(Stream, {
     construct: hidingOwnFrames((original, args, derived) => {
-      const stream = Reflect.construct(original, args, derived);
+      // With the proxy as the target of `new`, stack traces would name the stream after its base class.
+      const stream = Reflect.construct(original, args, derived === wrapped ? original : derived);
       origins.set(stream, captureCaller());
       return stream;
     }),

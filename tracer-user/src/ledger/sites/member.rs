@@ -64,6 +64,15 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// The path of a file, a directory or a watch, if that is known.
+    pub fn path(&self) -> Option<&Text> {
+        match self {
+            Self::Descriptor(file) if matches!(file.kind, Kind::File | Kind::Directory) => Some(&file.path),
+            Self::Watch(path) if !path.is_empty() => Some(path),
+            _ => None,
+        }
+    }
+
     pub fn resource(&self) -> Resource {
         match self {
             Self::Descriptor(_) => Resource::Descriptor,

@@ -208,6 +208,14 @@ impl Sites {
         counts.own_lifetimes.add(lifetime, count);
     }
 
+    /// `stack` has opened something that no snapshot showed. A site that seemed to have stopped opening would be taken
+    /// for a pool that is draining, and its closes would excuse the leak of another.
+    pub(super) fn record_unseen_open(&mut self, resource: Resource, stack: StackId, at: Time) {
+        let Some(slot) = self.slot_for_noted(resource, stack, at) else { return };
+        let site = &mut self.sites[slot.site.0];
+        site.last_opened = site.last_opened.max(at);
+    }
+
     /// Counts descriptors that the hook has seen only the garbage collector close.
     ///
     /// Polling cannot tell such a close from the program's own, and may have missed it. So if the trace `is_sampled`,

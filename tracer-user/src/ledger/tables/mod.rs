@@ -89,7 +89,7 @@ impl Tables {
             TableChange::Attributed { fd, provenance } => table.attribute(fd, provenance, context),
             TableChange::Used { fd, how, stack, since } => {
                 if !table.has_changed_after(fd, at) {
-                    context.at = since.map_or(at, |since| since.min(at));
+                    context.at = since.map_or(at, |since| since.min(bounds::MAX_TIME));
                     table.record_use(fd, how, stack, context);
                 }
             }

@@ -11,10 +11,11 @@ use super::inherited_fds::InheritedFds;
 use super::snapshot::Snapshot;
 use crate::event::{Fact, Gap, Pid, Relation, TableId, Time};
 use crate::hook::TableSnapshot;
+use crate::os::clock::thread_time;
 use crate::source::session::Context;
 
 const MIN_INTERVAL: Duration = Duration::from_millis(50);
-/// A target's interval is this many times as long as its last snapshot took. A descendant's is also multiplied by the
+/// A target's interval is this many times the processor time of its last snapshot. A descendant's is also multiplied by the
 /// number of processes, so that all descendants together cost no more than one target.
 const INTERVAL_FACTOR: u32 = 6;
 /// A new child is first listed after this long. Before its exec it still has everything that its parent has.
@@ -118,14 +119,17 @@ impl Tables {
         let process_count = self.followed.len() as u32;
         let followed = self.followed.get_mut(&pid).ok_or(ErrorKind::NotFound)?;
         let began = context.clock.now();
+        // The time that passes would include waiting for a processor, and so a busy machine would get long pauses.
+        let time_before = thread_time();
         let snapshot = Snapshot::take(&*context.system, pid, &followed.snapshot);
+        let cost = thread_time().saturating_sub(time_before);
         let ended = context.clock.now();
 
         let factor = if followed.is_target { INTERVAL_FACTOR } else { INTERVAL_FACTOR * process_count };
-        let interval = MIN_INTERVAL.max((ended - began) * factor);
+        let interval = MIN_INTERVAL.max(cost * factor);
         followed.next_snapshot = ended + interval;
         if followed.is_target {
-            self.longest_interval = self.longest_interval.max(interval);
+            self.longest_interval = self.longest_interval.max(interval).max(ended - began);
         }
 
         let snapshot = snapshot?;

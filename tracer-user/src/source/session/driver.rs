@@ -96,7 +96,7 @@ impl Session {
         }
     }
 
-    /// Delivers the looks for evidence of use that the backend's events have passed by reaching `through`.
+    /// Delivers the samples of use that the backend's events have passed by reaching `through`.
     fn deliver_activity(&mut self, through: Time, sink: &mut dyn FnMut(Event)) {
         for event in self.activity.take_ready(through, self.context.end) {
             self.context.events.push(event.at, event.fact);
@@ -109,7 +109,7 @@ impl Session {
         if let Some(reconciler) = &mut self.reconciler {
             reconciler.snapshot_if_due(&self.live);
         }
-        self.activity.look_if_due(&self.live);
+        self.activity.sample_if_due(&self.live);
         for fact in self.untraced.check_if_due() {
             self.context.events.push(through, fact);
         }
@@ -129,7 +129,7 @@ impl Session {
     fn has_drained(&mut self, progress: &Progress, end: Time) -> bool {
         let has_reached_end = progress.has_stopped || progress.through >= end;
         if has_reached_end || self.reconciler.is_none() {
-            self.activity.take_last_look(&self.live, end);
+            self.activity.take_last_sample(&self.live, end);
         }
         let Some(reconciler) = &mut self.reconciler else { return true };
         if has_reached_end {

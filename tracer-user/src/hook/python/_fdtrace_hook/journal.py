@@ -50,7 +50,9 @@ class Note:
 
 
 class Journal:
-    def __init__(self, channel: Channel, header: str, end_closed: Callable[[], None], end_stale: Callable[[], None]) -> None:
+    def __init__(
+        self, channel: Channel, header: str, end_closed: Callable[[], None], end_stale: Callable[[], None]
+    ) -> None:
         self.channel = channel
         self.header = header
         # Both end notes whose close the hook did not see. The first checks only recent and freed objects, and runs

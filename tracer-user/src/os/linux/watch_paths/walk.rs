@@ -47,7 +47,7 @@ fn starting_points(pid: Pid) -> Vec<PathBuf> {
     let parents: Vec<PathBuf> = starts.iter().filter_map(|path| path.parent()).map(Into::into).collect();
     starts.push(directory);
     starts.extend(parents);
-    // The root directory is that of a service which has none of its own, and would use up all the time.
+    // `/` is searched last. It is the default working directory of a service, and walking it would use up all the time.
     starts.sort_by_key(|start| start.parent().is_none());
     starts
 }
@@ -74,10 +74,11 @@ impl Walk<'_> {
 
     /// Stays on the filesystem of `start`, because inode numbers repeat on another, and in another btrfs subvolume.
     fn search_below(&mut self, start: PathBuf, device: Device) {
-        let Ok(top) = fs::metadata(self.on_host(&start)) else { return };
-        if !top.is_dir() || !self.missing.iter().any(|&(wanted, _)| wanted == device) {
+        // A filesystem without a watch is not touched, because it may be a network filesystem that has hung.
+        if self.is_over() || !self.missing.iter().any(|&(wanted, _)| wanted == device) {
             return;
         }
+        let Some(top) = fs::metadata(self.on_host(&start)).ok().filter(|top| top.is_dir()) else { return };
         let mut waiting = VecDeque::from([start]);
         while let Some(directory) = waiting.pop_front().filter(|_| !self.is_over()) {
             let path_on_host = self.on_host(&directory);

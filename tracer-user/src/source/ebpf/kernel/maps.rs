@@ -7,7 +7,7 @@ use fdtrace_ebpf::runtime::{OpaqueLayout, RuntimeEntry};
 use fdtrace_ebpf::stack_cache::{Fingerprint, ReadSet};
 
 use super::map_value::MapValue;
-use super::process_probes::ProcessProbes;
+use super::uprobes::Uprobes;
 use super::watchpoints::{Request, Watchpoints};
 use crate::event::Pid;
 use crate::source::ebpf::translate::{RuntimeProbes, SeenThread, StackCacheMaps, ktime};
@@ -41,7 +41,7 @@ pub struct RuntimeMaps {
     pub layouts: HashMap<MapData, Pid, MapValue<OpaqueLayout>>,
     /// While this flag is 0, the probes skip the lookup in `entries`.
     pub has_entries: Array<MapData, u32>,
-    pub process_probes: ProcessProbes,
+    pub uprobes: Uprobes,
     pub watchpoints: Watchpoints,
 }
 
@@ -57,7 +57,7 @@ impl RuntimeProbes for RuntimeMaps {
     }
 
     fn attach(&mut self, pid: Pid, uprobes: Vec<Uprobe>, find_watchpoints: Option<WatchpointFinder>) {
-        self.process_probes.attach(pid, uprobes);
+        self.uprobes.attach(pid, uprobes);
         if let Some(find) = find_watchpoints {
             self.watchpoints.send(Request::Attach(pid, find));
         }
@@ -74,7 +74,7 @@ impl RuntimeProbes for RuntimeMaps {
     fn remove(&mut self, pid: Pid) {
         let _ = self.entries.remove(&pid);
         let _ = self.layouts.remove(&pid);
-        self.process_probes.detach(pid);
+        self.uprobes.detach(pid);
         self.watchpoints.send(Request::Detach(pid));
     }
 }

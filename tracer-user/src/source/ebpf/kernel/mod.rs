@@ -15,15 +15,16 @@ mod map_value;
 mod mapped_files;
 mod maps;
 pub mod preflight;
+mod priority;
 mod probes;
 mod proc_fs;
-mod process_probes;
 mod program;
 mod reader;
 mod ring;
 mod tracepoints;
 mod uprobe_multi;
 mod uprobe_program;
+mod uprobes;
 mod watchpoints;
 
 pub use probes::Probes;

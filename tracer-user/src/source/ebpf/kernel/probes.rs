@@ -19,12 +19,12 @@ use super::flush::{FLUSH_PROGRAM, Flusher};
 use super::loader::{LoadOptions, PreparedObject, RING};
 use super::maps::{RuntimeMaps, StackCacheArrays};
 use super::preflight::{LOCKED_DOWN, is_refusal_to_read_kernel};
-use super::process_probes::ProcessProbes;
 use super::program::{Refusals, SharedObject, load_all, program};
 use super::reader::ProbeOutputs;
 use super::ring::Ring;
 use super::uprobe_multi::{LinkedObject, MultiProgram};
 use super::uprobe_program::{UPROBE_PROGRAM, UprobeProgram};
+use super::uprobes::Uprobes;
 use super::watchpoints::{WATCHPOINT_PROGRAM, Watchpoints};
 use super::{fd_iterator, helpers, tracepoints};
 use crate::event::{Gap, Pid};
@@ -35,7 +35,7 @@ use crate::source::session::listing::TableScanner;
 /// The attached probes. They ignore every process until one is registered.
 pub struct Probes {
     object: SharedObject,
-    process_probes: ProcessProbes,
+    uprobes: Uprobes,
     watchpoints: Watchpoints,
     /// The `trace_state` of each registered process. The probes add children at their fork, and remove a process at
     /// its exit.
@@ -102,30 +102,24 @@ impl Probes {
         let object = SharedObject::new(ebpf);
         let uprobe_program =
             multi_program.map_or_else(|| UprobeProgram::for_perf_events(object.clone()), UprobeProgram::Multi);
-        let process_probes = ProcessProbes::start(uprobe_program)?;
+        let uprobes = Uprobes::start(uprobe_program)?;
         let watchpoints = Watchpoints::start(
             object.clone(),
             refusals.check(WATCHPOINT_PROGRAM),
             watched_threads,
             options.async_stacks,
         )?;
-        let runtimes = RuntimeMaps {
-            entries,
-            layouts,
-            has_entries,
-            process_probes: process_probes.clone(),
-            watchpoints: watchpoints.clone(),
-        };
+        let runtimes =
+            RuntimeMaps { entries, layouts, has_entries, uprobes: uprobes.clone(), watchpoints: watchpoints.clone() };
         let controls = ProbeControls { stack_cache: Box::new(stack_cache), runtimes: Box::new(runtimes) };
-        let probes =
-            Self { object, process_probes, watchpoints, traced, misses_uring: tracepoints::misses_uring(types) };
+        let probes = Self { object, uprobes, watchpoints, traced, misses_uring: tracepoints::misses_uring(types) };
         Ok((probes, outputs, controls))
     }
 
     /// Waits until the uprobes and watchpoints that the translator has asked for so far are attached.
     pub fn wait_for_process_probes(&self) {
-        self.process_probes.flush();
-        self.watchpoints.flush();
+        self.uprobes.wait_and_collect_gaps();
+        self.watchpoints.wait_and_collect_gaps();
     }
 
     /// Makes the probes follow `pid` in the given `trace_state`. Returns false if they have registered the process
@@ -153,7 +147,7 @@ impl Probes {
 
     /// What the probes could not see since they were loaded, apart from the losses that the `Reader` counts.
     pub fn collect_gaps(&self) -> Vec<Gap> {
-        let mut gaps = [self.process_probes.flush(), self.watchpoints.flush()].concat();
+        let mut gaps = [self.uprobes.wait_and_collect_gaps(), self.watchpoints.wait_and_collect_gaps()].concat();
         if self.misses_uring {
             gaps.push(Gap::IoUringNotTraced);
         }

@@ -16,6 +16,7 @@ use fdtrace_ebpf::settings::{Counter, POLL_WINDOW_NS};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::flush::Flusher;
+use super::priority;
 use super::ring::Ring;
 use crate::event::Time;
 use crate::os::clock::Clock;
@@ -36,8 +37,6 @@ const MAX_DISORDER: Duration = Duration::from_millis(10);
 const MAX_WAIT_MILLISECONDS: u16 = 25;
 /// Reading the probes' counters takes system calls, so it is not done for every batch.
 const COUNTER_INTERVAL: Duration = Duration::from_millis(25);
-/// The thread runs at a raised priority, because records are lost if it falls behind a busy target.
-const NICE_VALUE: i32 = -10;
 
 /// What the probes write to.
 pub struct ProbeOutputs {
@@ -111,8 +110,8 @@ struct Turn {
 
 impl Worker {
     fn run(mut self, shared: &Mutex<Translator>, sender: &SyncSender<Result<Batch>>) {
-        // SAFETY: the call takes plain numbers. On Linux it applies to this thread alone.
-        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICE_VALUE) };
+        // Records are lost if this thread falls behind.
+        priority::raise_for_this_thread();
         loop {
             // The lock is released before sending, which can block until the thread that wants the lock takes a batch.
             let turn = self.read(&mut shared.lock().unwrap_or_else(PoisonError::into_inner));

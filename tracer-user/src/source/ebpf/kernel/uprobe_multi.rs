@@ -87,8 +87,8 @@ impl MultiProgram {
         Ok(self.link(pid, &CString::new(file.as_os_str().as_bytes())?, offsets_and_cookies)?)
     }
 
-    /// At first, a link took its pid to mean one thread. The fix came with a check that refuses a negative pid before
-    /// the path is looked at, so the two errors tell the kernels apart. Nothing can be attached to a directory.
+    /// Some kernels apply a link's pid to one thread only. Those with the fix refuse a negative pid with `EINVAL`, before
+    /// they refuse the path `/` with `EBADF`. Both calls fail, so nothing is attached.
     fn covers_every_thread(&self) -> bool {
         let error_for = |pid: i32| self.link(pid as Pid, c"/", &[(0, 0)]).err();
         error_for(std::process::id() as i32) == Some(Errno::EBADF) && error_for(-1) == Some(Errno::EINVAL)

@@ -63,7 +63,7 @@ fn by_file(uprobes: &[Uprobe]) -> Result<BTreeMap<PathBuf, Vec<(u64, u64)>>> {
     let mut files: BTreeMap<PathBuf, Vec<_>> = BTreeMap::new();
     for uprobe in uprobes {
         let file = uprobe.module.file().context("its file is gone")?.proc_self_path();
-        files.entry(file.into()).or_default().push((uprobe.file_offset, uprobe.parameter));
+        files.entry(file).or_default().push((uprobe.file_offset, uprobe.parameter));
     }
     Ok(files)
 }

@@ -20,13 +20,11 @@ use anyhow::{Context, Result};
 use self::hardware::Hardware;
 pub use self::hardware::{WATCHPOINT_PROGRAM, WatchedThreads};
 use self::process::ProcessWatchpoints;
+use super::priority;
 use super::program::SharedObject;
 use crate::event::{Gap, Pid};
 use crate::source::ebpf::translate::SeenThread;
 use crate::stack::WatchpointFinder;
-
-/// The thread runs at a raised priority, because a busy target must not be able to delay the end of its own burst.
-const NICE_VALUE: i32 = -10;
 
 pub enum Request {
     Attach(Pid, WatchpointFinder),
@@ -34,7 +32,7 @@ pub enum Request {
     Bursts(Pid, Duration),
     Detach(Pid),
     /// Asks for the gaps so far. The answer also shows that the earlier requests are done.
-    Flush(Sender<Vec<Gap>>),
+    CollectGaps(Sender<Vec<Gap>>),
 }
 
 /// The handle of the thread. When the last clone is dropped, the thread removes every watchpoint and ends.
@@ -68,9 +66,9 @@ impl Watchpoints {
     }
 
     /// Waits until the earlier requests are done, and returns why watchpoints that were needed could not be set.
-    pub fn flush(&self) -> Vec<Gap> {
+    pub fn wait_and_collect_gaps(&self) -> Vec<Gap> {
         let (sender, answer) = channel();
-        self.send(Request::Flush(sender));
+        self.send(Request::CollectGaps(sender));
         answer.recv().unwrap_or_default()
     }
 }
@@ -86,8 +84,8 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, requests: &Receiver<Request>) {
-        // SAFETY: the call takes plain numbers. On Linux it applies to this thread alone.
-        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICE_VALUE) };
+        // A busy target must not be able to delay the end of its own burst.
+        priority::raise_for_this_thread();
         loop {
             let wait = self.update().map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
             match requests.recv_timeout(wait) {
@@ -130,7 +128,7 @@ impl Worker {
                     process.remove(hardware);
                 }
             }
-            Request::Flush(answer) => {
+            Request::CollectGaps(answer) => {
                 let mut gaps = self.gaps.clone();
                 gaps.extend(self.processes.values().flat_map(ProcessWatchpoints::gaps));
                 let _ = answer.send(gaps.into_iter().collect());

@@ -18,7 +18,7 @@ const SERVING_DIVISOR: u32 = 50_000;
 /// An idle runtime tidies up once, as V8 does some seconds after it has started. So the first busy windows do not count.
 const IGNORED_BUSY_WINDOWS: u32 = 2;
 
-/// What a look at the tables has shown about the sockets that only one process holds.
+/// What a sample of the tables has shown about the sockets that only one process holds.
 #[derive(Default)]
 pub struct OwnSockets {
     /// The processes that have used one, each with the time of that use.
@@ -55,8 +55,8 @@ impl Children {
         }
     }
 
-    /// Returns the children that have worked since the last look.
-    pub fn look(&mut self, system: &dyn System, sockets: &OwnSockets, now: Time, shutdown: Option<Time>) -> Vec<Pid> {
+    /// Returns the children that have worked since the last sample.
+    pub fn sample(&mut self, system: &dyn System, sockets: &OwnSockets, now: Time, shutdown: Option<Time>) -> Vec<Pid> {
         let has_started =
             |pid: &Pid, time: Time| self.0.get(pid).is_some_and(|child| child.since + START_UP_TIME <= time);
         let mut workers: Vec<Pid> =

@@ -11,7 +11,7 @@ use crate::os::{Reading, Traffic};
 const FILE_SETUP_TIME: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub struct Followed {
+pub struct SampledDescriptor {
     pub description: Arc<Description>,
     pub since: Time,
     /// Whether the descriptor may count against a site. Each use of such a one is worth an event.
@@ -31,7 +31,7 @@ pub struct Followed {
     previous: Option<(Time, Reading)>,
 }
 
-impl Followed {
+impl SampledDescriptor {
     pub fn new(description: Arc<Description>, since: Time) -> Self {
         Self {
             description,
@@ -80,7 +80,7 @@ impl Followed {
             // A connection that has been reset has lost its counters, and what they last showed stands.
             (Reading::Socket { .. }, Some((_, Reading::Socket { traffic: Some(_), .. }))) => return None,
             (Reading::Socket { unread_bytes, .. }, _) => {
-                // Without counters, only a queue that stays from one look to the next shows that nobody reads it.
+                // Without counters, only a queue that stays from one sample to the next shows that nobody reads it.
                 let is_stuck = matches!(previous, Some((_, Reading::Socket { unread_bytes: earlier, .. }))
                     if (1..=unread_bytes).contains(&earlier));
                 self.set_unread(if is_stuck { unread_bytes } else { 0 });
@@ -120,7 +120,7 @@ impl Followed {
     }
 
     /// The descriptor may have moved to another site, where the ledger knows nothing of its use.
-    pub fn charge_anew(&mut self) {
+    pub fn mark_site_changed(&mut self) {
         let has_counters = matches!(self.previous, Some((_, Reading::Socket { traffic: Some(_), .. })));
         self.is_member = true;
         self.is_unreported |= has_counters || self.last_used.is_some() || self.unread_bytes > 0;

@@ -1,4 +1,4 @@
-//! Follows the sockets and files of each table through the delivered events, and reads them at each look.
+//! Follows the sockets and files of each table through the delivered events, and reads them at each sample.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,24 +6,24 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::children::OwnSockets;
-use super::descriptor::Followed;
+use super::descriptor::SampledDescriptor;
 use crate::event::{Description, DescriptorActivity, Fact, Fd, Kind, Pid, TableChange, TableId, TableListing, Time};
 use crate::os::{OpenDescriptor, Reading, System};
 
-/// Each file takes several system calls, during which no events are delivered. So larger numbers take turns.
-const MAX_FILES_PER_LOOK: usize = 1024;
+/// Reading a file takes several system calls, which delay events. With more files than this, each sample reads the next batch.
+const MAX_FILES_PER_SAMPLE: usize = 1024;
 /// A fork must stay cheap, so a child of a process with more than this is not followed through what it has inherited.
 const MAX_INHERITED: usize = 1024;
 /// The system cannot say through which copy of a descriptor it was used. One to read and one to write are common, and
 /// any further copies get no credit, or else a leak of copies would seem to be in use.
 const MAX_COPIES_IN_USE: usize = 2;
 
-type Table = BTreeMap<Fd, Followed>;
+type Table = BTreeMap<Fd, SampledDescriptor>;
 
 #[derive(Default)]
 pub struct Tables {
     tables: BTreeMap<TableId, Table>,
-    /// Where among all the files the next look starts.
+    /// Where among all the files the next sample starts.
     next_file: usize,
 }
 
@@ -34,7 +34,7 @@ pub struct Finding {
     since: Time,
     /// The last use and the unread bytes, if either has changed.
     activity: Option<(Option<Time>, u64)>,
-    /// The description at the time of the look, and the one to replace it.
+    /// The description at the time of the sample, and the one to replace it.
     descriptions: Option<(Arc<Description>, Description)>,
 }
 
@@ -68,12 +68,12 @@ impl Tables {
     fn inherit(&mut self, id: TableId, from: TableId, at: Time) {
         let parent = self.tables.get(&from).filter(|parent| parent.len() <= MAX_INHERITED);
         let sockets = parent.into_iter().flatten().filter(|(_, followed)| followed.is_socket());
-        let table = sockets.map(|(&fd, socket)| (fd, Followed::new(socket.description.clone(), at))).collect();
+        let table = sockets.map(|(&fd, socket)| (fd, SampledDescriptor::new(socket.description.clone(), at))).collect();
         self.tables.insert(id, table);
     }
 
     /// Reads each table through its holder.
-    pub fn look(
+    pub fn sample(
         &mut self,
         system: &dyn System,
         holders: &BTreeMap<TableId, Pid>,
@@ -82,8 +82,9 @@ impl Tables {
     ) -> (Vec<Finding>, OwnSockets) {
         self.tables.retain(|id, _| holders.contains_key(id));
         let mut chosen = choose(&mut self.tables, &mut self.next_file, now);
-        let ask =
-            |(id, fd, followed): &'_ (TableId, Fd, &mut Followed)| (holders[id], *fd, followed.description.clone());
+        let ask = |(id, fd, followed): &'_ (TableId, Fd, &mut SampledDescriptor)| {
+            (holders[id], *fd, followed.description.clone())
+        };
         let asked: Vec<_> = chosen.iter().map(ask).collect();
         let open: Vec<_> =
             asked.iter().map(|&(pid, fd, ref description)| OpenDescriptor { pid, fd, description }).collect();
@@ -116,7 +117,7 @@ impl Tables {
     }
 
     /// The descriptor that `finding` is about, unless it has been closed since.
-    fn still_open(&self, finding: &Finding) -> Option<&Followed> {
+    fn still_open(&self, finding: &Finding) -> Option<&SampledDescriptor> {
         self.tables.get(&finding.table)?.get(&finding.fd).filter(|followed| followed.since == finding.since)
     }
 
@@ -127,7 +128,7 @@ impl Tables {
         Some(DescriptorActivity { table: finding.table, fd: finding.fd, idle, unread_bytes })
     }
 
-    /// The backend may have described the descriptor since the look, and then it knows better.
+    /// The backend may have described the descriptor since the sample, and then it knows better.
     pub fn new_description(&self, finding: &Finding) -> Option<Fact> {
         let (old, new) = finding.descriptions.as_ref()?;
         let change = TableChange::Described { fd: finding.fd, description: Arc::new(new.clone()) };
@@ -138,7 +139,7 @@ impl Tables {
 fn update_table(table: &mut Table, change: &TableChange, at: Time) {
     match *change {
         TableChange::Opened { fd, ref description, copy_of, .. } if is_followed(description) => {
-            let mut followed = Followed::new(description.clone(), at);
+            let mut followed = SampledDescriptor::new(description.clone(), at);
             followed.is_member = true;
             followed.is_copy = copy_of.is_some();
             table.insert(fd, followed);
@@ -146,7 +147,7 @@ fn update_table(table: &mut Table, change: &TableChange, at: Time) {
         TableChange::Found { fd, ref description } | TableChange::Copied { fd, ref description, .. }
             if is_followed(description) =>
         {
-            let mut followed = Followed::new(description.clone(), at);
+            let mut followed = SampledDescriptor::new(description.clone(), at);
             followed.awaits_first_use = matches!(change, TableChange::Found { .. });
             table.insert(fd, followed);
         }
@@ -164,13 +165,13 @@ fn update_table(table: &mut Table, change: &TableChange, at: Time) {
         }
         TableChange::Attributed { fd, .. } => {
             if let Some(followed) = table.get_mut(&fd) {
-                followed.charge_anew();
+                followed.mark_site_changed();
             }
         }
         // For a Unix socket or a database's file, a backend's event is the only sign of use that there is.
         TableChange::Used { fd, .. } => {
             if let Some(followed) = table.get_mut(&fd) {
-                followed.charge_anew();
+                followed.mark_site_changed();
                 followed.record_use(at);
             }
         }
@@ -192,44 +193,50 @@ fn reconcile(table: &mut Table, listing: &TableListing, at: Time) {
         listed.is_some()
     });
     for (&fd, description) in listing.descriptors.iter().filter(|(_, description)| is_followed(description)) {
-        table.entry(fd).or_insert_with(|| Followed::new(description.clone(), at)).is_member = true;
+        table.entry(fd).or_insert_with(|| SampledDescriptor::new(description.clone(), at)).is_member = true;
     }
 }
 
-/// The descriptors to read in this look, oldest first, so that an original comes before its copies.
+/// The descriptors to read in this sample, oldest first, so that an original comes before its copies.
 fn choose<'a>(
     tables: &'a mut BTreeMap<TableId, Table>,
     next_file: &mut usize,
     now: Time,
-) -> Vec<(TableId, Fd, &'a mut Followed)> {
+) -> Vec<(TableId, Fd, &'a mut SampledDescriptor)> {
     let all =
         tables.iter_mut().flat_map(|(&id, table)| table.iter_mut().map(move |(&fd, followed)| (id, fd, followed)));
     let (mut chosen, mut files): (Vec<_>, Vec<_>) = all
         .filter(|(_, _, followed)| followed.is_worth_reading(now))
         .partition(|(_, _, followed)| followed.is_socket());
-    if files.len() > MAX_FILES_PER_LOOK {
+    if files.len() > MAX_FILES_PER_SAMPLE {
         let first = *next_file % files.len();
         files.rotate_left(first);
-        files.truncate(MAX_FILES_PER_LOOK);
-        *next_file = first + MAX_FILES_PER_LOOK;
+        files.truncate(MAX_FILES_PER_SAMPLE);
+        *next_file = first + MAX_FILES_PER_SAMPLE;
     }
     chosen.append(&mut files);
     chosen.sort_by_key(|(_, _, followed)| followed.since);
     chosen
 }
 
-fn sockets_in_several_tables(descriptors: &[(TableId, Fd, &mut Followed)]) -> FxHashSet<Option<u64>> {
+fn sockets_in_several_tables(descriptors: &[(TableId, Fd, &mut SampledDescriptor)]) -> FxHashSet<Option<u64>> {
     let mut first_tables = FxHashMap::default();
     let sockets = descriptors.iter().filter(|(_, _, followed)| followed.is_socket());
     let inodes = sockets.map(|(id, _, socket)| (*id, socket.description.inode));
     inodes.filter(|&(id, inode)| *first_tables.entry(inode).or_insert(id) != id).map(|(_, inode)| inode).collect()
 }
 
-fn finding(table: TableId, fd: Fd, followed: &mut Followed, reading: Option<Reading>) -> Option<Finding> {
+fn finding(table: TableId, fd: Fd, followed: &mut SampledDescriptor, reading: Option<Reading>) -> Option<Finding> {
     let is_first_use = followed.last_used > Some(followed.since) && std::mem::take(&mut followed.awaits_first_use);
-    let is_news = (followed.is_member && std::mem::take(&mut followed.is_unreported)) || is_first_use;
-    let activity = is_news.then_some((followed.last_used, followed.unread_bytes));
+    let needs_event = (followed.is_member && std::mem::take(&mut followed.is_unreported)) || is_first_use;
+    let activity = needs_event.then_some((followed.last_used, followed.unread_bytes));
     let described = reading.and_then(|reading| followed.described_by(reading));
     let descriptions = described.map(|new| (followed.description.clone(), new));
-    (is_news || descriptions.is_some()).then_some(Finding { table, fd, since: followed.since, activity, descriptions })
+    (needs_event || descriptions.is_some()).then_some(Finding {
+        table,
+        fd,
+        since: followed.since,
+        activity,
+        descriptions,
+    })
 }

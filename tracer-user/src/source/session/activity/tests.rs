@@ -63,11 +63,11 @@ impl Trace {
         for pid in [PARENT, CHILD] {
             self.system.with(pid, |process| process.readings = readings.iter().copied().collect());
         }
-        let look = self.sampler.look(&self.live, self.now, self.shutdown);
-        self.sampler.held_back.push(look);
+        let sample = self.sampler.sample(&self.live, self.now, self.shutdown);
+        self.sampler.held_back.push(sample);
     }
 
-    /// Delivers the look that is held back, and words what it has found.
+    /// Delivers the sample that is held back, and words what it has found.
     fn findings(&mut self) -> Vec<String> {
         let mut findings = Vec::new();
         for Event { fact, .. } in self.sampler.take_ready(Time::MAX, None) {
@@ -88,23 +88,23 @@ impl Trace {
         findings
     }
 
-    fn look(&mut self, readings: &[(Fd, Reading)]) -> String {
+    fn sample(&mut self, readings: &[(Fd, Reading)]) -> String {
         self.hold_look(readings);
         self.findings().join(", ")
     }
 
-    /// The busy processes of a look.
+    /// The busy processes of a sample.
     fn busy(&mut self, readings: &[(Fd, Reading)]) -> String {
-        self.look(readings)
+        self.sample(readings)
             .split(", ")
             .filter_map(|finding| finding.strip_prefix("busy "))
             .collect::<Vec<_>>()
             .join(" ")
     }
 
-    /// The findings of a look that are about descriptors.
+    /// The findings of a sample that are about descriptors.
     fn uses(&mut self, readings: &[(Fd, Reading)]) -> String {
-        self.look(readings).split(", ").filter(|finding| !finding.starts_with("busy")).collect::<Vec<_>>().join(", ")
+        self.sample(readings).split(", ").filter(|finding| !finding.starts_with("busy")).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -132,8 +132,8 @@ fn a_queue_without_counters_is_unread_only_if_it_stays() {
 fn a_file_is_used_when_its_offset_moves_and_its_deleted_size_is_kept_current() {
     let mut trace = Trace::new();
     trace.open(3, Description { kind: Kind::File, ..Description::default() }, None);
-    let mut look = |offset, deleted_bytes| trace.uses(&[(3, Reading::File { offset, deleted_bytes })]);
-    let findings = [look(50, None), look(60, None), look(60, Some(7)), look(60, Some(7))];
+    let mut sample = |offset, deleted_bytes| trace.uses(&[(3, Reading::File { offset, deleted_bytes })]);
+    let findings = [sample(50, None), sample(60, None), sample(60, Some(7)), sample(60, Some(7))];
     assert_eq!(findings, ["", "3 Some(0ns) 0", "3 is None Some(7)", ""]);
 }
 
@@ -165,7 +165,7 @@ fn a_goodbye_after_the_end_does_not_make_a_forgotten_connection_busy() {
     let mut trace = Trace::new();
     trace.open(3, socket(Protocol::Tcp, 30), None);
     trace.open(4, socket(Protocol::Tcp, 40), None);
-    trace.look(&[(3, tcp(0, 0, 0)), (4, tcp(5, 0, 0))]);
+    trace.sample(&[(3, tcp(0, 0, 0)), (4, tcp(5, 0, 0))]);
     trace.shutdown = Some(trace.now);
     assert_eq!(trace.uses(&[(3, tcp(9, 0, 0)), (4, tcp(9, 0, 0))]), "4 Some(300ms) 0");
 }

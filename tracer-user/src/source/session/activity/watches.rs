@@ -43,7 +43,7 @@ impl NewWatches {
         }
     }
 
-    pub fn look(&mut self, system: &dyn System, clock: Clock, holders: &BTreeMap<TableId, Pid>) -> Vec<WatchId> {
+    pub fn sample(&mut self, system: &dyn System, clock: Clock, holders: &BTreeMap<TableId, Pid>) -> Vec<WatchId> {
         let mut watched_inodes: BTreeMap<(Pid, Fd), FxHashSet<u64>> = BTreeMap::new();
         let check = |(watch, path, added): (WatchId, Text, Time)| {
             let pid = *holders.get(&watch.table)?;

@@ -49,7 +49,7 @@ pub struct ProcessWatchpoints {
     threads: BTreeMap<Pid, Thread>,
     next_listing: Instant,
     next_update: Instant,
-    /// Why the kernel last refused a watchpoint.
+    /// Why the kernel first refused a watchpoint.
     refusal: Option<String>,
 }
 
@@ -215,9 +215,11 @@ impl ProcessWatchpoints {
     fn adopt(&self, id: Pid, thread: &mut Thread, found: TaskAddresses, hardware: &mut Hardware) -> anyhow::Result<()> {
         if thread.watchpoints.as_ref().is_none_or(|watchpoints| watchpoints.counter() != found.counter) {
             let now = Instant::now();
-            thread.restart_searches(EAGER, now);
             let bursts = (!self.always).then(|| Bursts::new(now));
-            let watchpoints = thread.watchpoints.insert(ThreadWatchpoints::new(id, found.counter, bursts, hardware)?);
+            let watchpoints = ThreadWatchpoints::new(id, found.counter, bursts, hardware)?;
+            // After a failure, this would make the thread search again without a pause.
+            thread.restart_searches(EAGER, now);
+            let watchpoints = thread.watchpoints.insert(watchpoints);
             // A main thread starts from a snapshot of old objects. Those of any other thread are young at first, so the
             // collector soon moves its predictor, and the counter stands in until the new place has been found.
             if let Some(until) = self.wanted_until.or((id != self.pid).then_some(now)) {

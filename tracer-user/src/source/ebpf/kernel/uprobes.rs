@@ -10,6 +10,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
+use super::priority;
 use super::uprobe_program::{Link, UprobeProgram};
 use crate::event::{Gap, Pid};
 use crate::os::linux::process;
@@ -25,16 +26,16 @@ enum Request {
     Attach(Pid, Vec<Uprobe>),
     Detach(Pid),
     /// Asks for the gaps so far. The answer also shows that the earlier requests are done.
-    Flush(Sender<Vec<Gap>>),
+    CollectGaps(Sender<Vec<Gap>>),
 }
 
 /// The handle of the thread. When the last clone is dropped, the thread detaches everything and ends.
 ///
 /// Sending a request fails only if the thread has panicked. The trace then goes on without these probes.
 #[derive(Clone)]
-pub struct ProcessProbes(Sender<Request>);
+pub struct Uprobes(Sender<Request>);
 
-impl ProcessProbes {
+impl Uprobes {
     pub fn start(program: UprobeProgram) -> Result<Self> {
         let worker = Worker {
             program,
@@ -59,9 +60,9 @@ impl ProcessProbes {
     }
 
     /// Waits until the earlier requests are done, and returns what could not be done since the start.
-    pub fn flush(&self) -> Vec<Gap> {
+    pub fn wait_and_collect_gaps(&self) -> Vec<Gap> {
         let (sender, answer) = channel();
-        let _ = self.0.send(Request::Flush(sender));
+        let _ = self.0.send(Request::CollectGaps(sender));
         answer.recv().unwrap_or_default()
     }
 }
@@ -75,11 +76,13 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, requests: &Receiver<Request>) {
+        // A new process runs without its uprobes until this thread has had its turn.
+        priority::raise_for_this_thread();
         for request in requests {
             match request {
                 Request::Attach(pid, uprobes) => self.attach(pid, &uprobes),
                 Request::Detach(pid) => self.detach(pid),
-                Request::Flush(answer) => {
+                Request::CollectGaps(answer) => {
                     let _ = answer.send(self.gaps.iter().cloned().collect());
                 }
             }
@@ -92,6 +95,7 @@ impl Worker {
                 for uprobe in uprobes {
                     uprobe.attached.get_or_init(ktime::now);
                 }
+                log::debug!("{pid}: attached {} uprobes", uprobes.len());
                 links
             }
             Err(error) => {
@@ -104,7 +108,6 @@ impl Worker {
             }
         };
         self.processes.insert(pid, links);
-        log::debug!("{pid}: attached {} uprobes", uprobes.len());
     }
 
     /// Other threads do the work, so that the next process does not have to wait for its own uprobes.
