@@ -80,6 +80,7 @@ fn explains(gap: &Gap, site: &Site) -> bool {
         }
         Gap::NodeUnsupported { module, .. }
         | Gap::PythonUnsupported { module, .. }
+        | Gap::RuntimeMissed { module }
         | Gap::MemoryUnreadable { module, .. } => modules_on_stacks(site).any(|on_stack| on_stack == module),
         // A call from Java passes through the JDK's libraries and generated code, and not through the JVM's own module.
         Gap::JvmUnsupported { .. } => {

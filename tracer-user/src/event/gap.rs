@@ -131,6 +131,10 @@ pub enum Gap {
         module: Text,
         error: Text,
     },
+    /// A process that ran the runtime in `module` had exited before fdtrace, which was behind, could read it.
+    RuntimeMissed {
+        module: Text,
+    },
     /// fdtrace reached its own descriptor limit, and could not open a program or a library.
     OutOfDescriptors,
     /// V8's table of bytecode sizes was stripped, and the lines of code that Sparkplug compiled depend on it.

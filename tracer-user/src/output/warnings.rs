@@ -215,6 +215,10 @@ pub fn gap_text(gap: &Gap) -> String {
             "The lines of the code that {module} runs are missing, because its memory cannot be read ({error}). \
              That needs CAP_SYS_PTRACE, and a kernel.yama.ptrace_scope below 3."
         ),
+        Gap::RuntimeMissed { module } => format!(
+            "A process of {module} exited before fdtrace could read it. Its lines are missing, and what its runtime closed \
+             as it shut down counts as closed. Trace again, or run that process by itself under fdtrace."
+        ),
         Gap::OutOfDescriptors => "Some names and lines are missing, because fdtrace itself ran out of descriptors. \
              Raise its hard limit with `ulimit -Hn`, and trace again."
             .into(),

@@ -14,6 +14,7 @@ impl Redact for Gap {
             | Self::RunExitedAtOnce { name: text }
             | Self::HookNotWritten { error: text }
             | Self::SparkplugLinesMissing { module: text }
+            | Self::RuntimeMissed { module: text }
             | Self::SplitDwarfMissing { module: text }
             | Self::ScriptCompiledInMemory { path: text }
             | Self::RecordingStopped { error: text }

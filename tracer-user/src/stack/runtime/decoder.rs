@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::probe_setup::ProbeSetup;
 use super::script_frame::ScriptFrame;
-use crate::event::{Cleanup, Gap, Pid, Text};
+use crate::event::{Cleanup, Frame, Gap, Pid, Text};
 use crate::os::Memory;
 use crate::stack::application::Application;
 use crate::stack::unwind::{AddressSpace, Exit, StackCopy, Step};
@@ -122,6 +122,11 @@ pub trait Decoder: ProbeSetup + Send {
         _notes_took_over: bool,
     ) -> Option<NotedFrames<'a>> {
         None
+    }
+
+    /// Whether a call with these frames, innermost first, only loads code, and so is made for no listener.
+    fn is_loading_code(&self, _frames: &[&Frame]) -> bool {
+        false
     }
 
     /// Searches for a function of the application, such as a callback, that the objects in some frames refer to.

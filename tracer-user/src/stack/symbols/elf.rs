@@ -123,6 +123,12 @@ impl Elf {
         self.tables().flat_map(defined_symbols)
     }
 
+    /// Is like `symbols`, for those that span `address`. It is far quicker, because it reads no other symbol's name.
+    #[cfg(target_arch = "x86_64")]
+    pub fn symbols_around(&self, address: u64) -> impl Iterator<Item = Symbol<'_>> {
+        self.tables().flat_map(move |table| defined_symbols_where(table, move |addresses| addresses.contains(&address)))
+    }
+
     pub fn exported_symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.tables().take(1).flat_map(defined_symbols)
     }
@@ -167,9 +173,16 @@ impl Elf {
 type Table<'a> = SymbolTable<'a, elf::FileHeader64<LittleEndian>>;
 
 fn defined_symbols(table: Table<'_>) -> impl Iterator<Item = Symbol<'_>> {
+    defined_symbols_where(table, |_| true)
+}
+
+fn defined_symbols_where(
+    table: Table<'_>,
+    is_wanted: impl Fn(&Range<u64>) -> bool,
+) -> impl Iterator<Item = Symbol<'_>> {
     table.iter().filter(|symbol| !symbol.is_undefined(LittleEndian)).filter_map(move |symbol| {
         let start = symbol.st_value(LittleEndian);
-        let addresses = start..start.checked_add(symbol.st_size(LittleEndian))?;
+        let addresses = Some(start..start.checked_add(symbol.st_size(LittleEndian))?).filter(&is_wanted)?;
         Some(Symbol { name: symbol.name(LittleEndian, table.strings()).ok()?, addresses })
     })
 }

@@ -1,10 +1,12 @@
 //! A program or library that a traced process has mapped, with the unwind information in its file.
 
+use std::any::Any;
+use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use super::call_frames::CallFrames;
@@ -28,6 +30,8 @@ pub struct Module {
     /// If this is false, the file may hold a later build than the one that was mapped, so its frames are guesses.
     pub is_confirmed: bool,
     file: Option<ModuleFile>,
+    /// What `cached` has computed, by its name.
+    cache: Mutex<BTreeMap<&'static str, Box<dyn Any + Send>>>,
 }
 
 /// A module's ELF file. It is kept open, so that it can be read after it is deleted or the process has gone.
@@ -51,7 +55,14 @@ impl Module {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let file = opened.and_then(|(file, filesystem)| ModuleFile::new(file, filesystem));
         let name = Text::from_path(&path).file_name().into();
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), path, name, is_confirmed: true, file }
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            path,
+            name,
+            is_confirmed: true,
+            file,
+            cache: Mutex::default(),
+        }
     }
 
     /// Returns `None` if the file could not be reached, or is not an ELF file.
@@ -62,6 +73,20 @@ impl Module {
     /// Returns the file, unless it has been written to since it was opened and would give another build's names.
     pub fn unchanged_file(&self) -> Option<&ModuleFile> {
         self.file().filter(|file| file.is_unchanged())
+    }
+
+    /// Returns what `compute` gives for this file, and runs that only once for each `name`.
+    ///
+    /// Searching Node's symbols takes longer than a brief process lives. Doing it for each process of a test suite would
+    /// leave fdtrace further and further behind, until it found each one gone.
+    pub fn cached<Value: Clone + Send + 'static>(&self, name: &'static str, compute: impl FnOnce() -> Value) -> Value {
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = cache().get(name).and_then(|value| value.downcast_ref::<Value>().cloned());
+        known.unwrap_or_else(|| {
+            let value = compute();
+            cache().insert(name, Box::new(value.clone()));
+            value
+        })
     }
 
     pub fn function_table_contains(&self, address: u64) -> bool {
@@ -141,5 +166,16 @@ impl ModuleFile {
     /// Returns the table of functions that the file carries for a language runtime, if it has one.
     pub fn function_table(&self) -> Option<&Arc<dyn FunctionTable>> {
         self.function_table.get_or_init(|| runtime::read_function_table(&self.elf)).as_ref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_name_is_computed_once() {
+        let module = Module::new("node".into(), None);
+        assert_eq!([module.cached("a", || 1), module.cached("a", || 2), module.cached("b", || 3)], [1, 1, 3]);
     }
 }

@@ -65,6 +65,7 @@ impl StackWalker {
         if ends_in_dependencies
             && known.listener_searches < MAX_LISTENER_SEARCHES
             && let Some(runtime) = runtime
+            && !runtime.decoder.is_loading_code(&walked.library_frames())
         {
             known.listener_searches += 1;
             // The next search needs the stack itself, and not just its hash.

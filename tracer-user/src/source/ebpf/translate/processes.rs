@@ -194,6 +194,7 @@ impl Processes {
         let exit: wire::Exit = record.body()?;
         let pid = record.header.pid;
         self.followed.remove(&pid);
+        self.programs.report_missed_runtime(pid, record.header.time);
         self.programs.exited(pid);
         self.table_ids.forget(record.header.table);
         output.emit_process(pid, ProcessChange::Limit(exit.descriptor_limit));

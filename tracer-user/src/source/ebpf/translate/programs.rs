@@ -39,6 +39,8 @@ pub struct Program {
     /// The stack that each thread sent last.
     pub latest_stacks: FxHashMap<Pid, SentStack>,
     pub requests: Requests,
+    /// The ktime at which the process last mapped a file.
+    last_mapping: u64,
 }
 
 pub struct SentStack {
@@ -56,6 +58,7 @@ impl Program {
             runtime_owner: pid,
             latest_stacks: FxHashMap::default(),
             requests: Requests::default(),
+            last_mapping: 0,
         }
     }
 
@@ -99,6 +102,15 @@ impl Programs {
     pub fn executed(&mut self, pid: Pid, identity: Identity) {
         self.runtimes.forget(pid);
         self.by_pid.insert(pid, Program::new(&self.host, pid, AddressSpace::new(identity)));
+    }
+
+    /// The process is exiting at `ktime`.
+    pub fn report_missed_runtime(&mut self, pid: Pid, ktime: u64) {
+        /// A runtime takes about this long to start, so a briefer process has run little or none of the application.
+        const MIN_NANOSECONDS: u64 = 50_000_000;
+        if self.by_pid.get(&pid).is_some_and(|program| ktime.saturating_sub(program.last_mapping) >= MIN_NANOSECONDS) {
+            self.runtimes.report_if_missed(pid);
+        }
     }
 
     pub fn exited(&mut self, pid: Pid) {
@@ -157,6 +169,7 @@ impl Programs {
         let wire::Header { pid, tid, .. } = record.header;
         let program = self.by_pid.get_mut(&pid).ok_or(Unusable)?;
         let start = mapping.addresses.start;
+        program.last_mapping = record.header.time;
         self.modules.map(&mut program.space, tid, mapping);
         if record.has(flag::FROM_EXEC) {
             program.space.map_other_segments(start);

@@ -25,6 +25,8 @@ pub struct Runtimes {
     by_pid: FxHashMap<Pid, ProcessRuntime>,
     /// The processes that have had the first step, but not the second.
     awaiting_uprobes: FxHashSet<Pid>,
+    /// The processes that had exited by the time their runtime was found, with the name of its module.
+    missed: FxHashMap<Pid, Text>,
     /// The ids of the modules that hold no readable runtime. Without this, libc would be searched for every process.
     plain_modules: LruCache<u64, (), FxBuildHasher>,
     /// Whether to keep the memory of a process readable until its last records have been translated.
@@ -43,6 +45,7 @@ impl Runtimes {
         Self {
             by_pid: FxHashMap::default(),
             awaiting_uprobes: FxHashSet::default(),
+            missed: FxHashMap::default(),
             plain_modules: LruCache::with_hasher(MAX_PLAIN_MODULES, FxBuildHasher),
             holds_memory,
             holds: FxHashMap::default(),
@@ -98,8 +101,14 @@ impl Runtimes {
         }
     }
 
+    /// Reports a gap if `pid` had a runtime, and was gone before that could be read.
+    pub fn report_if_missed(&mut self, pid: Pid) {
+        self.gaps.extend(self.missed.remove(&pid).map(|module| Gap::RuntimeMissed { module }));
+    }
+
     /// The process has exited, or runs another program.
     pub fn forget(&mut self, pid: Pid) {
+        self.missed.remove(&pid);
         if self.by_pid.remove(&pid).is_some() {
             self.awaiting_uprobes.remove(&pid);
             self.holds.remove(&pid);
@@ -144,7 +153,10 @@ impl Runtimes {
         }
         match detect_runtime(module, pid, space, || self.host.invocation(pid)) {
             Detection::Found(runtime) => return Some(runtime),
-            Detection::ProcessGone => return None,
+            Detection::ProcessGone => {
+                self.missed.insert(pid, module.name.clone());
+                return None;
+            }
             Detection::MemoryRefused(gap) => {
                 self.gaps.push(gap);
                 return None;

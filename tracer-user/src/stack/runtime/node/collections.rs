@@ -21,7 +21,9 @@ pub struct Collections {
 
 impl Collections {
     pub fn uprobe(&self, engine: &Arc<Module>) -> Option<Uprobe> {
-        let uprobe = uprobes::on_exports(engine, |symbol| (symbol == FULL_COLLECTION).then_some(FREES_CODE)).pop()?;
+        let uprobe =
+            uprobes::on_exports(engine, "full collections", |symbol| (symbol == FULL_COLLECTION).then_some(FREES_CODE))
+                .pop()?;
         Some(Uprobe { attached: self.watched_since.clone(), ..uprobe })
     }
 

@@ -8,7 +8,7 @@ use super::collections::Collections;
 use super::v8::Layout;
 use super::v8::frames::{FrameReader, split_notes};
 use super::v8::heap::Heap;
-use crate::event::{Gap, Text};
+use crate::event::{Frame, Gap, Text};
 use crate::stack::runtime::decoder::{Decoder, DecoderFactory, GeneratedFrame, NotedFrame, NotedFrames, StepFacts};
 use crate::stack::runtime::probe_setup::ProbeConfig;
 use crate::stack::runtime::script_frame::ScriptFrame;
@@ -103,6 +103,12 @@ impl Decoder for NodeDecoder {
             copy.forbid_caching();
         }
         Some(NotedFrames { frames, is_complete })
+    }
+
+    /// npm alone loads modules from hundreds of stacks, and searching them all would make fdtrace miss its children.
+    fn is_loading_code(&self, frames: &[&Frame]) -> bool {
+        let files = frames.iter().filter_map(|frame| frame.file.as_deref());
+        files.take_while(|file| file.starts_with("node:")).any(|file| file.starts_with("node:internal/modules/"))
     }
 
     fn find_listener(&mut self, copy: &StackCopy, frame_pointers: &[u64]) -> Option<Arc<ScriptFrame>> {

@@ -17,7 +17,7 @@ const SCHEDULE_WORK: &str = "_ZN4node14ThreadPoolWork12ScheduleWorkEv";
 
 /// Returns no uprobes for a Node without such jobs, where the one on `ScheduleWork` would only cost time.
 pub fn uprobes(engine: &Arc<Module>) -> Vec<Uprobe> {
-    let uprobes = uprobes::on_exports(engine, cookie_of);
+    let uprobes = uprobes::on_exports(engine, "file jobs", cookie_of);
     let needed = [cookie::STARTS_FILE_JOB, cookie::SCHEDULES_JOB, cookie::DOES_FILE_JOB];
     let has_all = needed.iter().all(|&cookie| uprobes.iter().any(|uprobe| uprobe.parameter == cookie));
     if has_all { uprobes } else { Vec::new() }

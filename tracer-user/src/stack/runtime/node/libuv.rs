@@ -30,5 +30,7 @@ pub fn uprobes(engine: &Arc<Module>, space: &AddressSpace) -> Vec<Uprobe> {
 }
 
 fn uprobes_in(module: &Arc<Module>) -> Vec<Uprobe> {
-    uprobes::on_exports(module, |symbol| FUNCTIONS.iter().find(|(name, _)| *name == symbol).map(|&(_, cookie)| cookie))
+    uprobes::on_exports(module, "libuv", |symbol| {
+        FUNCTIONS.iter().find(|(name, _)| *name == symbol).map(|&(_, cookie)| cookie)
+    })
 }

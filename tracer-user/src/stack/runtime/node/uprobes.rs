@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::stack::runtime::probe_setup::Uprobe;
+use crate::stack::symbols::elf::Elf;
 use crate::stack::unwind::Module;
 
 /// A uprobe is placed after these x86 instructions. The kernel emulates the push or branch that follows, but it would
@@ -23,15 +24,21 @@ const SKIPPED_INSTRUCTIONS: &[&[u8]] = if cfg!(target_arch = "x86_64") {
 /// This much of a function's start is enough to hold the skipped instructions.
 const PROLOGUE_BYTES: u64 = 16;
 
-/// Returns a uprobe for each function of `module` to whose symbol `cookie_of` gives a cookie.
-pub fn on_exports(module: &Arc<Module>, cookie_of: impl Fn(&[u8]) -> Option<u64>) -> Vec<Uprobe> {
-    let Some(elf) = module.file().map(|file| &file.elf) else { return Vec::new() };
-    let uprobes = elf.exported_symbols().filter_map(|symbol| {
-        let parameter = cookie_of(symbol.name)?;
+/// Returns a uprobe for each function of `module` to whose symbol `cookie_of` gives a cookie. The search is cached under
+/// `name`.
+pub fn on_exports(module: &Arc<Module>, name: &'static str, cookie_of: fn(&[u8]) -> Option<u64>) -> Vec<Uprobe> {
+    let places = module.cached(name, || module.file().map(|file| offsets_and_cookies(&file.elf, cookie_of)));
+    let uprobe =
+        |(file_offset, parameter)| Uprobe { module: module.clone(), file_offset, parameter, attached: Arc::default() };
+    places.into_iter().flatten().map(uprobe).collect()
+}
+
+fn offsets_and_cookies(elf: &Elf, cookie_of: fn(&[u8]) -> Option<u64>) -> Vec<(u64, u64)> {
+    let places = elf.exported_symbols().filter_map(|symbol| {
+        let cookie = cookie_of(symbol.name)?;
         let start = elf.bytes_at(symbol.addresses.start, PROLOGUE_BYTES)?;
         let rest = SKIPPED_INSTRUCTIONS.iter().fold(start, |code, skipped| code.strip_prefix(*skipped).unwrap_or(code));
-        let file_offset = elf.offset_of(symbol.addresses.start)? + (start.len() - rest.len()) as u64;
-        Some(Uprobe { module: module.clone(), file_offset, parameter, attached: Arc::default() })
+        Some((elf.offset_of(symbol.addresses.start)? + (start.len() - rest.len()) as u64, cookie))
     });
-    uprobes.collect()
+    places.collect()
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::x86_64;
 use crate::stack::symbols::bytes::Bytes;
-use crate::stack::symbols::elf::Elf;
+use crate::stack::symbols::elf::{Elf, Symbol};
 
 /// Only this much code is searched for the entries of functions, because the search holds up the reading of events.
 /// musl has 400 KB.
@@ -46,7 +46,7 @@ impl Code {
 
     /// Returns the addresses of the function around `address`, if a symbol gives them.
     pub(super) fn function_around(&self, address: u64) -> Option<Range<u64>> {
-        self.functions().find(|function| function.contains(&address))
+        functions(self.elf.symbols_around(address)).next()
     }
 
     /// Returns the addresses from the last known entry up to `address` to the next one. They may hold more functions.
@@ -56,15 +56,9 @@ impl Code {
         Some(entries[next.checked_sub(1)?]..entries.get(next).copied().unwrap_or(u64::MAX))
     }
 
-    /// The rarely run part of a function can have a symbol of its own, but is entered with the frame already made.
-    fn functions(&self) -> impl Iterator<Item = Range<u64>> {
-        let is_cold_part = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|suffix| suffix == b"cold");
-        self.elf.symbols().filter(move |symbol| !is_cold_part(symbol.name)).map(|symbol| symbol.addresses)
-    }
-
     /// A stripped file has no symbols for its private functions, but its code calls them or takes their addresses.
     fn find_entries(&self) -> Vec<u64> {
-        let mut entries: Vec<u64> = self.functions().map(|function| function.start).collect();
+        let mut entries: Vec<u64> = functions(self.elf.symbols()).map(|function| function.start).collect();
         entries.extend(self.elf.entry_point());
         if let Some(text) = self.elf.section(".text").filter(|text| text.bytes.len() <= MAX_SEARCHED_BYTES) {
             entries.extend(x86_64::referenced_addresses(&text.bytes, text.address));
@@ -74,4 +68,10 @@ impl Code {
         entries.dedup();
         entries
     }
+}
+
+/// The rarely run part of a function can have a symbol of its own, but is entered with the frame already made.
+fn functions<'a>(symbols: impl Iterator<Item = Symbol<'a>>) -> impl Iterator<Item = Range<u64>> {
+    let is_cold_part = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|suffix| suffix == b"cold");
+    symbols.filter(move |symbol| !is_cold_part(symbol.name)).map(|symbol| symbol.addresses)
 }

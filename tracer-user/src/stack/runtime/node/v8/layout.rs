@@ -94,6 +94,10 @@ struct Constants(FxHashMap<String, u64>);
 impl Layout {
     /// Returns `None` if `module` does not hold V8, and an error if it holds a V8 that cannot be read.
     pub fn of(module: &Module) -> Result<Option<Arc<Self>>, NodeProblem> {
+        module.cached("V8's layout", || Self::read(module))
+    }
+
+    fn read(module: &Module) -> Result<Option<Arc<Self>>, NodeProblem> {
         let Some(elf) = module.file().map(|file| &file.elf) else { return Ok(None) };
         let is_wanted = |name: &[u8]| {
             name.starts_with(b"v8dbg_") || name == MAJOR_SYMBOL.as_bytes() || name == MINOR_SYMBOL.as_bytes()
@@ -132,9 +136,11 @@ fn is_standalone_node(module: &Module, elf: &Elf) -> bool {
 pub fn bytecode_sizes(module: &Module) -> Option<Vec<u8>> {
     /// The table has three rows, with one byte for each of up to 256 opcodes.
     const MAX_TABLE_SIZE: u64 = 1024;
-    let elf = &module.file()?.elf;
-    let table = elf.symbols().find(|symbol| symbol.name == BYTECODE_SIZES_SYMBOL)?.addresses;
-    Some(elf.bytes_at(table.start, (table.end - table.start).min(MAX_TABLE_SIZE))?.to_vec())
+    module.cached("V8's bytecode sizes", || {
+        let elf = &module.file()?.elf;
+        let table = elf.symbols().find(|symbol| symbol.name == BYTECODE_SIZES_SYMBOL)?.addresses;
+        Some(elf.bytes_at(table.start, (table.end - table.start).min(MAX_TABLE_SIZE))?.to_vec())
+    })
 }
 
 impl Constants {
