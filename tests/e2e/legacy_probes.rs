@@ -35,7 +35,9 @@ fn script(interpreter: &str, script: &str) -> Program {
 
 #[test]
 fn they_give_a_c_program_the_same_sites() {
-    assert_builds_agree(|| Program::build("watches.c"));
+    // These probes learn a program's file from `/proc`, so it has to wait for its round and must not end at once.
+    let script = "mkfifo input; (sleep 2; echo) > input & exec env -u ONE_ROUND ./program < input";
+    assert_builds_agree(|| Program::build("watches.c").started_by(&["sh", "-c", script]));
 }
 
 #[test]
