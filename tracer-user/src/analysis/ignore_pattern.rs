@@ -36,6 +36,7 @@ impl FromStr for Pattern {
             Some(("target", rest)) => (Some(Field::Referent), rest.trim()),
             _ => (None, as_typed.trim()),
         };
+        // A lone `/` is allowed, since it is the way to name every path and no peer.
         if text.trim_matches(['*', '.', '~', '/']).is_empty() && text != "/" {
             return Err("that would ignore everything: name a function, a file or what is opened");
         }

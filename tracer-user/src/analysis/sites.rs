@@ -93,7 +93,7 @@ fn present_share<'a>(ledger: &Ledger, site: &'a Site, held: &HeldShare<'a>, tota
     }
 }
 
-/// The largest share, unless a smaller one is an alarm, a leak or growing, and the largest is less than that.
+/// The worst share: alarms come first, then leaks, then growing ones. Among equals, the largest wins.
 fn worst_share<'a>(mut shares: Vec<HeldShare<'a>>, judge: impl Fn(&HeldShare<'a>) -> Judgement) -> HeldShare<'a> {
     if shares.len() <= 1 {
         return shares.pop().unwrap_or_default();

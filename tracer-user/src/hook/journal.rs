@@ -113,7 +113,7 @@ impl Journal {
         let records = parse_lines(&bytes);
         let mut repeated_records = 0;
         if self.header.as_deref() != Some(&header) {
-            // Without its `Whole` record, the hook may still be writing the new generation.
+            // Without its `GenerationComplete` record, the hook may still be writing the new generation.
             let Some(whole) = records.iter().position(|record| matches!(record, Some(Record::GenerationComplete)))
             else {
                 return Vec::new();

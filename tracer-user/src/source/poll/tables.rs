@@ -119,7 +119,7 @@ impl Tables {
         let process_count = self.followed.len() as u32;
         let followed = self.followed.get_mut(&pid).ok_or(ErrorKind::NotFound)?;
         let began = context.clock.now();
-        // The time that passes would include waiting for a processor, and so a busy machine would get long pauses.
+        // Elapsed time would include waiting for a processor, and would give a busy machine long intervals.
         let time_before = thread_time();
         let snapshot = Snapshot::take(&*context.system, pid, &followed.snapshot);
         let cost = thread_time().saturating_sub(time_before);

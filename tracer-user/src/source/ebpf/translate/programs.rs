@@ -104,7 +104,7 @@ impl Programs {
         self.by_pid.insert(pid, Program::new(&self.host, pid, AddressSpace::new(identity)));
     }
 
-    /// The process is exiting at `ktime`.
+    /// Reports a gap if the process, which exits at `ktime`, has run for a while on a runtime that was never read.
     pub fn report_missed_runtime(&mut self, pid: Pid, ktime: u64) {
         /// A runtime takes about this long to start, so a briefer process has run little or none of the application.
         const MIN_NANOSECONDS: u64 = 50_000_000;

@@ -217,7 +217,7 @@ impl ProcessWatchpoints {
             let now = Instant::now();
             let bursts = (!self.always).then(|| Bursts::new(now));
             let watchpoints = ThreadWatchpoints::new(id, found.counter, bursts, hardware)?;
-            // After a failure, this would make the thread search again without a pause.
+            // This comes after the step that can fail, or a lasting failure would repeat the search without a pause.
             thread.restart_searches(EAGER, now);
             let watchpoints = thread.watchpoints.insert(watchpoints);
             // A main thread starts from a snapshot of old objects. Those of any other thread are young at first, so the
