@@ -74,9 +74,10 @@ fn the_orphans_of_a_second_copy_of_the_service_are_left_out() {
 }
 
 #[test]
-fn older_descriptors_count_together_if_their_stacks_differ_only_in_the_runtime() {
+fn older_members_count_together_if_their_stacks_differ_only_in_the_runtime() {
     let fixture = fixture("hooked/varied_stacks.js");
     let mut target = fixture.start(&[]);
     target.rounds(3);
-    assert_eq!(fixture.trace(&mut target, 0).site("leak")["open_before_trace"], 3);
+    let report = fixture.trace(&mut target, 0);
+    assert_eq!([&report.site("leak")["open_before_trace"], &report.site("child")["open_before_trace"]], [3, 3]);
 }

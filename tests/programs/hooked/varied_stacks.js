@@ -1,10 +1,12 @@
-// Keeps a file from one line in each round, which the runtime reaches in another way each time.
+// Keeps a file and a child from one line each in each round, which the runtime reaches in another way each time.
+const { spawn } = require('node:child_process');
 const fs = require('node:fs');
 const rounds = require('./rounds.js');
 
 const schedulers = [setImmediate, setTimeout, process.nextTick];
 
-rounds(() => {
+rounds(async () => {
   const schedule = schedulers.pop();
-  return new Promise((resolve) => schedule(() => resolve(fs.openSync(__filename)))); // @leak
+  await new Promise((resolve) => schedule(() => resolve(fs.openSync(__filename)))); // @leak
+  await new Promise((resolve) => schedule(() => resolve(spawn('sleep', ['60'], { stdio: 'ignore' })))); // @child
 });

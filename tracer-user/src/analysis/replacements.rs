@@ -2,8 +2,8 @@
 //!
 //! If a pool was full before the attach, or was filled at another line, then the line that renews it shows nothing but
 //! opens: the matching closes are charged elsewhere. So each such release excuses one open that happened at about the
-//! same time and is of the same kind. The release of an older member counts only in its own process, but a site's history
-//! does not say which process released.
+//! same time and is of the same kind. A release counts only in its own process, so that a pool which drains in one
+//! worker does not hide a leak in another.
 //!
 //! Lost events and dropped stacks do the same to any pool. They move its members to a site without a stack, and blur
 //! when that happened, so after such a gap opens are excused by number and not by time.
@@ -76,15 +76,17 @@ fn shortfall(ledger: &Ledger, kind: Kind) -> usize {
 fn releases_elsewhere(ledger: &Ledger, holder: Pid, kind: Kind, successors: &[&Subject]) -> VecDeque<Time> {
     let of_older = ledger.releases_of_older(holder).filter(|&(released, _)| released == kind).map(|(_, at)| at);
     let has_successor = |subject: &Subject| successors.iter().any(|successor| successor.is_like(subject));
-    let of_draining_sites = ledger
-        .sites
-        .all()
-        .iter()
-        .filter(|site| site.last_subject.as_ref().is_some_and(has_successor))
-        .flat_map(|site| site.history.decline.iter().copied().filter(|&at| at > site.last_opened + PAUSE));
+    let alike = ledger.sites.all().iter().filter(|site| site.last_subject.as_ref().is_some_and(has_successor));
+    let of_draining_sites = alike.flat_map(|site| releases_while_draining(site, holder));
     let mut releases: Vec<Time> = of_older.chain(of_draining_sites).collect();
     releases.sort_unstable();
     releases.into()
+}
+
+/// When `holder` released members of `site` after the site had stopped opening.
+fn releases_while_draining(site: &Site, holder: Pid) -> impl Iterator<Item = Time> {
+    let of_holder = site.history.decline.iter().filter(move |release| release.holder.is_none_or(|pid| pid == holder));
+    of_holder.map(|release| release.at).filter(|&at| at > site.last_opened + PAUSE)
 }
 
 /// Uses up the earliest release within `PAUSE` of `opened`, and returns whether there was one.

@@ -91,6 +91,9 @@ pub enum Fact {
         stack: StackId,
         lifetime: Duration,
         count: u64,
+        /// How long before this event they were acquired. It is None if they were released before the trace.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        age: Option<Duration>,
     },
     /// The hook noted that only the garbage collector closed this many descriptors from `stack`.
     Collected {

@@ -3,7 +3,6 @@
 //! A backend can see a process before the hook has written the note on its spawn. So the backend first announces the
 //! process (`expect_*`), and then calls `match_*` repeatedly, until the note has arrived or is overdue.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use super::older;
@@ -71,14 +70,17 @@ impl HookReader {
         }
 
         matches.sort_by_key(|(_, note)| note.at);
-        let counting = older::stacks_that_count(matches.iter().map(|(_, note)| (Rc::as_ptr(&note.stack), note.at)));
+        let mut resolved = Vec::new();
         for (child, note) in matches {
             note.has_process.set(true);
-            if child.age == Age::OlderThanTrace && !counting.contains(&Rc::as_ptr(&note.stack)) {
-                continue;
-            }
             if let Some(parent) = self.processes.get_mut(&child.parent) {
-                let provenance = parent.resolver.provenance(&note, events);
+                let call = (child.parent, parent.resolver.call_id(&note.stack, events));
+                resolved.push((child, call, parent.resolver.provenance(&note, events)));
+            }
+        }
+        let counting = older::calls_that_count(resolved.iter().map(|(_, call, provenance)| (*call, provenance.since)));
+        for (child, call, provenance) in resolved {
+            if child.age == Age::New || counting.contains(&call) {
                 let parentage = Parentage { spawner: child.parent, provenance, lost_parent: None };
                 events.push(at, Fact::Process(child.pid, ProcessChange::Attributed(Box::new(parentage))));
             }

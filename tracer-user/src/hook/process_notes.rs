@@ -134,7 +134,7 @@ impl ProcessNotes {
             if let Some((&stack, &resource)) =
                 stack.handle.get().and_then(|handle| older_sites.get_key_value(&handle.id()))
             {
-                events.push(snapshot.began, Fact::Released { resource, stack, lifetime, count });
+                events.push(snapshot.began, Fact::Released { resource, stack, lifetime, count, age: None });
             }
         };
         for Lifetimes { stack, counts } in self.earlier_lifetimes.drain(..) {
@@ -183,11 +183,10 @@ impl ProcessNotes {
             let resource = if matches!(slot, Slot::Watch(..)) { Resource::Watch } else { Resource::Descriptor };
             let (stack, since) = note.charged_stack(start);
             let id = self.resolver.stack_id(&stack, events);
-            // One call of the application has several stacks, depending on how the runtime has got to it.
-            let call = stack.application_hash.get().copied().unwrap_or(id.0);
+            let call = self.resolver.call_id(&stack, events);
             held.push(((call, resource), since, id));
         }
-        let counting = older::stacks_that_count(held.iter().map(|&(call, since, _)| (call, since)));
+        let counting = older::calls_that_count(held.iter().map(|&(call, since, _)| (call, since)));
         held.into_iter()
             .filter(|(call, ..)| counting.contains(call))
             .map(|((_, resource), _, id)| (id, resource))
@@ -201,7 +200,8 @@ impl ProcessNotes {
             if matches!(note.subject, Subject::Descriptor { only: None, .. } | Subject::Directory { .. }) {
                 let stack = self.resolver.stack_id(&note.stack, events);
                 let lifetime = note.lifetime();
-                events.push(at, Fact::Released { resource: Resource::Descriptor, stack, lifetime, count: 1 });
+                let age = Some(at.saturating_sub(note.at));
+                events.push(at, Fact::Released { resource: Resource::Descriptor, stack, lifetime, count: 1, age });
             }
         }
     }

@@ -57,6 +57,13 @@ impl Resolver {
         handle.id()
     }
 
+    /// A number that all the stacks of one call of the application share. Such a call has several stacks, depending on
+    /// how the runtime has got to it.
+    pub fn call_id(&mut self, noted: &NotedStack, events: &mut EventQueue) -> u64 {
+        let stack = self.stack_id(noted, events);
+        noted.application_hash.get().copied().unwrap_or(stack.0)
+    }
+
     pub fn provenance(&mut self, note: &Note, events: &mut EventQueue) -> Provenance {
         Provenance { stack: Some(self.stack_id(&note.stack, events)), since: note.at }
     }

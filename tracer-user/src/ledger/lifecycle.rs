@@ -261,7 +261,7 @@ impl Ledger {
             process.state = State::Exited(exited, ending);
         }
         match (&process.spawn, process.parent) {
-            (Some(spawn), _) => self.sites.release(spawn.charge, at),
+            (Some(spawn), _) => self.sites.release(spawn.charge, spawn.spawner, at),
             (None, Some(parent)) => self.update(parent, |parent| parent.older_children_reaped.push(at)),
             (None, None) => {}
         }

@@ -35,16 +35,13 @@ pub use failures::{ClosedDescriptor, FailedCalls, Failures};
 pub use gaps::Gaps;
 pub use processes::{Orphaning, Process, Processes, ReceivedSignal, Spawn, State};
 pub use sites::{
-    Activity, Charge, Connection, Departed, History, Lifetimes, Member, Site, SiteIndex, SiteStack, Sites, Stacks,
-    Subject,
+    Activity, Charge, Connection, Departed, History, Lifetimes, Member, Release, Site, SiteIndex, SiteStack, Sites,
+    Stacks, Subject,
 };
 pub use tables::{Entry, InstanceId, LastChange, OlderActivity, Origin, Table, Tables, Watch, WatchList, Watches};
 pub use time_series::TimeSeries;
 
 use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Kind, Pid, TableChange, TableId, Terminals, Text, Time};
-
-/// The first snapshot of a trace is taken within this time of its start.
-const FIRST_SNAPSHOT_TIME: Time = Time::from_millis(250);
 
 /// A Go program chooses the text of its own version, so the number of different versions needs a bound.
 const MAX_RUNTIMES: usize = 16;
@@ -123,13 +120,9 @@ impl Ledger {
                 self.inotify_instance_limit = Some(instances);
             }
             Fact::SpawnCeiling(ceiling) => self.spawn_ceiling = Some(ceiling),
-            Fact::Released { resource, stack, lifetime, count } => {
-                self.sites.add_released(resource, stack, lifetime, bounds::event_count(count), at);
-                // What the hook had released before the trace comes with the first snapshot.
-                let opened_at = at.saturating_sub(lifetime);
-                if opened_at > self.run_start.saturating_add(FIRST_SNAPSHOT_TIME) {
-                    self.sites.record_unseen_open(resource, stack, opened_at);
-                }
+            Fact::Released { resource, stack, lifetime, count, age } => {
+                let opened_at = age.map(|age| at.saturating_sub(age));
+                self.sites.add_released(resource, stack, lifetime, bounds::event_count(count), opened_at, at);
             }
             Fact::Terminals(terminals) => self.terminals = Some(terminals),
             Fact::Collected { stack, count } => {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::sites::Subject;
-use super::{Ledger, bounds};
+use super::{Ledger, Table, bounds};
 use crate::event::{Cleanup, Description, Pairs, Time};
 
 impl Ledger {
     pub(super) fn add_pairs(&mut self, pairs: &Pairs, at: Time) {
         let is_collected = self.sites.stacks.cleanup(pairs.close_stack) == Some(Cleanup::Collector);
-        let site = self.sites.add_pairs(pairs.open_stack, bounds::event_count(pairs.count), is_collected, at);
+        let holder = pairs.table.and_then(|id| self.tables.get(id)).map(Table::holder);
+        let site = self.sites.add_pairs(pairs.open_stack, bounds::event_count(pairs.count), is_collected, holder, at);
         // A pair has no path. So the site's latest file that was sent in full stands for the files of its pairs.
         let sample = match &self.sites.all()[site.0].last_subject {
             Some(Subject::Descriptor(description)) => description.clone(),

@@ -261,7 +261,14 @@ fn a_line_whose_later_opens_only_the_hook_has_seen_is_no_draining_pool() {
             scenario.close([tidy]);
         }
         let stack = scenario.library_stack(TIDY, Through::Nothing).unwrap();
-        scenario.emit(Fact::Released { resource: Resource::Descriptor, stack, lifetime: Duration::ZERO, count: 1 });
+        let age = Some(Duration::ZERO);
+        scenario.emit(Fact::Released {
+            resource: Resource::Descriptor,
+            stack,
+            lifetime: Duration::ZERO,
+            count: 1,
+            age,
+        });
     });
     assert_eq!(scenario.holders(), [(Some(LEAKY), Verdict::Leak, 5)]);
 }

@@ -114,6 +114,21 @@ fn a_worker_that_leaks_is_not_hidden_by_a_parent_that_renews_its_pool() {
 }
 
 #[test]
+fn a_site_that_drains_excuses_the_opens_of_its_own_process_only() {
+    for (opener, is_alarm) in [(0, false), (1, true)] {
+        let mut scenario = Scenario::with_workers();
+        let mut pool = Vec::new();
+        scenario.in_worker(0, |worker| pool = worker.open(2, 20));
+        scenario.wait(1000);
+        scenario.rounds(10, |scenario, round| {
+            scenario.in_worker(0, |worker| worker.close(pool[2 * round..][..2].iter().copied()));
+            scenario.in_worker(opener, |worker| worker.leave_open(1, 2));
+        });
+        assert_eq!(scenario.verdict_at(1).1, is_alarm, "opened by worker {opener}");
+    }
+}
+
+#[test]
 fn a_worker_that_grows_is_not_hidden_by_a_parent_that_holds_more() {
     let mut scenario = Scenario::with_workers();
     scenario.leave_open(1, 60);

@@ -296,7 +296,7 @@ impl Share<'_> {
         let floor = &self.history.floor;
         let filled_at = *floor.get(NEARLY_FULL.of_count(floor.len().saturating_sub(1)))?;
         let has_opened_since = self.active.end > filled_at + PAUSE;
-        let is_draining = bursts::bursts(&self.history.decline).len() > 1;
+        let is_draining = bursts::bursts(&self.history.release_times()).len() > 1;
         Some(long_lived_releases >= MIN_RELEASES && (has_opened_since || is_draining))
     }
 

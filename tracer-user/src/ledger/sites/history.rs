@@ -1,6 +1,6 @@
 //! What the number of a site's members did over time.
 
-use crate::event::Time;
+use crate::event::{Pid, Time};
 use crate::ledger::time_series::TimeSeries;
 
 /// The count of a busy site goes up and down all the time, whether it leaks or not. What gives a leak away is the
@@ -12,9 +12,16 @@ pub struct History {
     pub floor: Vec<Time>,
     /// The highest that the count has been.
     pub peak: usize,
-    /// The time of each release by the program since the count last rose. The times are sorted.
-    pub decline: Vec<Time>,
+    /// Each release by the program since the count last rose, sorted by time.
+    pub decline: Vec<Release>,
     pub counts: TimeSeries,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Release {
+    pub at: Time,
+    /// The process that held the member. A checkpoint of version 1 does not say.
+    pub holder: Option<Pid>,
 }
 
 impl History {
@@ -41,10 +48,14 @@ impl History {
     }
 
     /// Records that a fall was the program's own doing.
-    pub(super) fn record_release(&mut self, at: Time) {
+    pub(super) fn record_release(&mut self, release: Release) {
         // Releases can be out of order too, but only slightly, so the search starts at the end.
-        let position = self.decline.iter().rposition(|&earlier| earlier <= at).map_or(0, |index| index + 1);
-        self.decline.insert(position, at);
+        let position = self.decline.iter().rposition(|earlier| earlier.at <= release.at).map_or(0, |index| index + 1);
+        self.decline.insert(position, release);
+    }
+
+    pub fn release_times(&self) -> Vec<Time> {
+        self.decline.iter().map(|release| release.at).collect()
     }
 }
 
@@ -65,8 +76,8 @@ mod tests {
     fn releases_that_come_out_of_order_are_sorted() {
         let mut history = History::default();
         for second in [2, 4, 3, 1] {
-            history.record_release(Time::from_secs(second));
+            history.record_release(Release { at: Time::from_secs(second), holder: None });
         }
-        assert_eq!(history.decline, [1, 2, 3, 4].map(Time::from_secs));
+        assert_eq!(history.release_times(), [1, 2, 3, 4].map(Time::from_secs));
     }
 }

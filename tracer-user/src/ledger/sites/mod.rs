@@ -15,14 +15,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub use connection::Connection;
-pub use history::History;
+pub use history::{History, Release};
 pub(super) use identity::location;
 pub use lifetimes::Lifetimes;
 pub use member::{Activity, Charge, Member, SiteIndex, Subject};
 pub use site::{Departed, Site, SiteStack};
 pub use stacks::Stacks;
 
-use crate::event::{Resource, Stack, StackId, Text, Time};
+use crate::event::{Pid, Resource, Stack, StackId, Text, Time};
 
 /// With more sites than this, files without a stack are told apart only by their top directory. Otherwise a walk over
 /// a large tree would leave a site behind for each directory.
@@ -124,7 +124,7 @@ impl Sites {
     }
 
     /// The program has released the member, which shows how long such members normally live.
-    pub(super) fn release(&mut self, charge: Charge, at: Time) {
+    pub(super) fn release(&mut self, charge: Charge, holder: Pid, at: Time) {
         let site = &mut self.sites[charge.site.0];
         let counts = &mut site.stacks[charge.stack];
         let lifetimes = if charge.is_adopted { &mut counts.adopted_lifetimes } else { &mut counts.own_lifetimes };
@@ -132,7 +132,7 @@ impl Sites {
         if charge.activity.is_some_and(|activity| activity.last_used.is_some()) {
             counts.silences.add(at.saturating_sub(charge.last_used()), 1);
         }
-        site.history.record_release(at);
+        site.history.record_release(Release { at, holder: Some(holder) });
         self.write_off(charge, at);
     }
 
@@ -200,20 +200,24 @@ impl Sites {
     }
 
     /// Counts members that came and went between two snapshots, or before the trace.
-    pub(super) fn add_released(&mut self, resource: Resource, stack: StackId, lifetime: Time, count: u64, at: Time) {
+    pub(super) fn add_released(
+        &mut self,
+        resource: Resource,
+        stack: StackId,
+        lifetime: Time,
+        count: u64,
+        opened_at: Option<Time>,
+        at: Time,
+    ) {
         let Some(slot) = self.slot_for_noted(resource, stack, at) else { return };
-        let counts = &mut self.sites[slot.site.0].stacks[slot.stack];
+        let site = &mut self.sites[slot.site.0];
+        // A site that seemed to have stopped opening would be taken for a pool that is draining, and its closes would
+        // excuse the leak of another.
+        site.last_opened = site.last_opened.max(opened_at.unwrap_or_default());
+        let counts = &mut site.stacks[slot.stack];
         counts.opened += count;
         counts.closed += count;
         counts.own_lifetimes.add(lifetime, count);
-    }
-
-    /// `stack` has opened something that no snapshot showed. A site that seemed to have stopped opening would be taken
-    /// for a pool that is draining, and its closes would excuse the leak of another.
-    pub(super) fn record_unseen_open(&mut self, resource: Resource, stack: StackId, at: Time) {
-        let Some(slot) = self.slot_for_noted(resource, stack, at) else { return };
-        let site = &mut self.sites[slot.site.0];
-        site.last_opened = site.last_opened.max(at);
     }
 
     /// Counts descriptors that the hook has seen only the garbage collector close.
@@ -238,14 +242,21 @@ impl Sites {
     }
 
     /// Counts descriptors from `stack` that were each closed at once, and returns their site.
-    pub(super) fn add_pairs(&mut self, stack: Option<StackId>, count: u64, is_collected: bool, at: Time) -> SiteIndex {
+    pub(super) fn add_pairs(
+        &mut self,
+        stack: Option<StackId>,
+        count: u64,
+        is_collected: bool,
+        holder: Option<Pid>,
+        at: Time,
+    ) -> SiteIndex {
         let slot = match self.stacks.index_of(stack) {
             Some(stack) => self.slot_for_stack(Resource::Descriptor, stack, Grouping::Blamed, at),
             None => self.slot_without_stack(&Subject::Descriptor(Arc::default()), at),
         };
         let site = &mut self.sites[slot.site.0];
         // Pairs can come after later events, and the count that they once added to is then no longer known.
-        if at >= site.last_opened && site.history.decline.last().is_none_or(|&released| at >= released) {
+        if at >= site.last_opened && site.history.decline.last().is_none_or(|release| at >= release.at) {
             site.history.rise(at);
             site.history.fall(at);
         }
@@ -258,7 +269,7 @@ impl Sites {
             site.collected += count;
         } else {
             counts.own_lifetimes.add(Time::ZERO, count);
-            site.history.record_release(at);
+            site.history.record_release(Release { at, holder });
         }
         slot.site
     }

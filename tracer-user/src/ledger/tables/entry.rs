@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::watches::{InstanceId, Watches};
-use crate::event::{Cleanup, Description, Fd, Kind, Language, Provenance, StackId, Time};
+use crate::event::{Cleanup, Description, Fd, Kind, Language, Pid, Provenance, StackId, Time};
 use crate::ledger::bounds;
 use crate::ledger::sites::{Charge, Connection, Grouping, SiteIndex, Sites, Subject};
 
@@ -40,6 +40,8 @@ pub enum Origin {
 pub(super) struct Context<'a> {
     pub sites: &'a mut Sites,
     pub watches: &'a mut Watches,
+    /// The process that the table's members are counted for.
+    pub holder: Pid,
     /// The time of the event.
     pub at: Time,
 }
@@ -103,7 +105,7 @@ impl Entry {
             if context.sites.stacks.cleanup(stack) == Some(Cleanup::Collector) {
                 context.sites.collect(charge, context.at);
             } else {
-                context.sites.release(charge, context.at);
+                context.sites.release(charge, context.holder, context.at);
             }
         }
         self.drop_instance(context);
@@ -119,7 +121,7 @@ impl Entry {
 
     fn drop_instance(self, context: &mut Context<'_>) {
         if let Some(instance) = self.instance {
-            context.watches.drop_reference(instance, context.sites, context.at);
+            context.watches.drop_reference(instance, context.holder, context.sites, context.at);
         }
     }
 

@@ -76,7 +76,7 @@ impl Tables {
         if is_shutting_down && !matches!(change, TableChange::Described { .. } | TableChange::Dropped) {
             return 0;
         }
-        let context = &mut Context { sites, watches: &mut self.watches, at };
+        let context = &mut Context { sites, watches: &mut self.watches, holder: table.holder(), at };
         match change {
             TableChange::Found { fd, description } => table.add_older(fd, description, context),
             TableChange::OlderDescribed(details) => {
@@ -143,7 +143,8 @@ impl Tables {
 
     pub(super) fn close_pairs(&mut self, pairs: &Pairs, sample: &Description, at: Time, sites: &mut Sites) {
         if let Some(table) = pairs.table.and_then(|id| self.tables.get_mut(&id)) {
-            table.close_pairs(pairs, sample, &mut Context { sites, watches: &mut self.watches, at });
+            let context = &mut Context { sites, watches: &mut self.watches, holder: table.holder(), at };
+            table.close_pairs(pairs, sample, context);
         }
     }
 
@@ -185,15 +186,15 @@ impl Tables {
 
     /// Starts the table `id` as a copy of `from`.
     fn copy(&mut self, id: TableId, from: TableId, at: Time, sites: &mut Sites) {
-        let context = &mut Context { sites, watches: &mut self.watches, at };
-        let copy = self.tables.get(&from).map(|table| table.inherited_copy(context));
+        let copy = self.tables.get(&from).map(|table| table.inherited_copy(&mut self.watches, at));
         self.insert(id, copy.unwrap_or_default(), at, sites);
     }
 
     fn insert(&mut self, id: TableId, table: Table, at: Time, sites: &mut Sites) {
         // No source reuses an id, but the counts have to stay right even if a recording does.
         if let Some(replaced) = self.tables.insert(id, table) {
-            replaced.discard(&mut Context { sites, watches: &mut self.watches, at });
+            let context = &mut Context { sites, watches: &mut self.watches, holder: replaced.holder(), at };
+            replaced.discard(context);
         }
     }
 
@@ -256,7 +257,7 @@ impl Tables {
     }
 
     fn members_of(&self, table: &Table, mut includes_watches: impl FnMut(InstanceId, Origin) -> bool) -> Vec<Member> {
-        let holder = table.users.first().copied().unwrap_or_default();
+        let holder = table.holder();
         let mut members = Vec::new();
         for entry in table.entries.values() {
             if let Origin::Opened(charge) = entry.origin {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::entry::{Context, Entry, Origin};
 use super::older::OlderActivity;
 use super::pools;
-use super::watches::InstanceId;
+use super::watches::{InstanceId, Watches};
 use crate::event::{Description, Fd, Kind, Pairs, Pid, Provenance, Stack, StackId, TableListing, Text, Time, Use};
 use crate::ledger::bounds;
 use crate::ledger::sites::{Sites, Subject};
@@ -62,6 +62,11 @@ pub struct LastChange {
 }
 
 impl Table {
+    /// The process that the members are counted for: the lowest pid of those that share the table, or else 0.
+    pub(in crate::ledger) fn holder(&self) -> Pid {
+        self.users.first().copied().unwrap_or_default()
+    }
+
     /// The close that left `fd` free, if it was seen.
     pub(in crate::ledger) fn last_close(&self, fd: Fd) -> Option<&LastChange> {
         self.last_changes.get(&fd).filter(|change| change.was_closed && !self.entries.contains_key(&fd))
@@ -91,15 +96,15 @@ impl Table {
     }
 
     /// The table of a forked child. No entry in the copy counts against a site, since the original does already.
-    pub(super) fn inherited_copy(&self, context: &mut Context<'_>) -> Self {
+    pub(super) fn inherited_copy(&self, watches: &mut Watches, at: Time) -> Self {
         let copy = |(&fd, entry): (&Fd, &Entry)| {
             if let Some(instance) = entry.instance {
-                context.watches.add_reference(instance);
+                watches.add_reference(instance);
             }
             let origin = Origin::Inherited { site: entry.origin.site(), is_incidental: true };
             (fd, Entry { description: entry.description.clone(), origin, instance: entry.instance, connection: None })
         };
-        Self { entries: self.entries.iter().map(copy).collect(), rebuilt_at: context.at, ..Self::default() }
+        Self { entries: self.entries.iter().map(copy).collect(), rebuilt_at: at, ..Self::default() }
     }
 
     /// Adds a descriptor that was open before the trace.
@@ -352,7 +357,7 @@ impl Table {
     }
 
     pub(super) fn remove_watch(&mut self, instance: InstanceId, number: i32, context: &mut Context<'_>) {
-        let was_older_than_trace = context.watches.remove(instance, number, context.sites, context.at);
+        let was_older_than_trace = context.watches.remove(instance, number, context.holder, context.sites, context.at);
         if was_older_than_trace {
             self.older_released.push((Kind::Watch, context.at));
         }

@@ -69,12 +69,12 @@ impl Watches {
     }
 
     /// With the last reference, the instance goes and its watches are released.
-    pub(super) fn drop_reference(&mut self, id: InstanceId, sites: &mut Sites, at: Time) {
+    pub(super) fn drop_reference(&mut self, id: InstanceId, holder: Pid, sites: &mut Sites, at: Time) {
         let Some(instance) = self.instances.get_mut(&id) else { return };
         instance.references -= 1;
         if instance.references == 0 {
             for watch in instance.watches.values().flatten() {
-                sites.release(watch.charge, at);
+                sites.release(watch.charge, holder, at);
             }
             self.instances.remove(&id);
         }
@@ -114,10 +114,10 @@ impl Watches {
     }
 
     /// Releases a watch, and returns whether it was older than the trace.
-    pub(super) fn remove(&mut self, id: InstanceId, number: i32, sites: &mut Sites, at: Time) -> bool {
+    pub(super) fn remove(&mut self, id: InstanceId, number: i32, holder: Pid, sites: &mut Sites, at: Time) -> bool {
         let removed = self.take(id, number);
         if let Some(Some(watch)) = &removed {
-            sites.release(watch.charge, at);
+            sites.release(watch.charge, holder, at);
         }
         matches!(removed, Some(None))
     }

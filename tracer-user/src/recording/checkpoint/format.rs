@@ -118,7 +118,14 @@ pub struct History {
     pub floor: Vec<Time>,
     pub peak: usize,
     pub decline: Vec<Time>,
+    /// The holder of each release in `decline`. Those beyond the end of this list are not known.
+    #[serde(default, skip_serializing_if = "has_only_none")]
+    pub decline_holders: Vec<Option<Pid>>,
     pub counts: TimeSeries,
+}
+
+fn has_only_none(holders: &[Option<Pid>]) -> bool {
+    holders.iter().all(Option::is_none)
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use super::format as saved;
-use crate::event::{Frame, Stack, StackId};
+use crate::event::{Frame, Pid, Stack, StackId, Time};
 use crate::ledger::{
     Activity, Charge, ClosedDescriptor, Connection, Departed, Entry, FailedCalls, Failures, Gaps, History, InstanceId,
-    LastChange, Ledger, Lifetimes, Member, OlderActivity, Origin, Orphaning, Process, Processes, ReceivedSignal, Site,
-    SiteIndex, SiteStack, Sites, Spawn, Stacks, State, Subject, Table, Tables, TimeSeries, Watch, WatchList, Watches,
+    LastChange, Ledger, Lifetimes, Member, OlderActivity, Origin, Orphaning, Process, Processes, ReceivedSignal,
+    Release, Site, SiteIndex, SiteStack, Sites, Spawn, Stacks, State, Subject, Table, Tables, TimeSeries, Watch,
+    WatchList, Watches,
 };
 
 pub fn ledger(checkpoint: saved::Checkpoint) -> Ledger {
@@ -66,7 +67,7 @@ fn site(site: saved::Site) -> Site {
         history: History {
             floor: site.history.floor,
             peak: site.history.peak,
-            decline: site.history.decline,
+            decline: decline(site.history.decline, site.history.decline_holders),
             counts: time_series(site.history.counts),
         },
         first_opened: site.first_opened,
@@ -76,6 +77,11 @@ fn site(site: saved::Site) -> Site {
         passed_on: site.passed_on,
         collected: site.collected,
     }
+}
+
+fn decline(times: Vec<Time>, holders: Vec<Option<Pid>>) -> Vec<Release> {
+    let mut holders = holders.into_iter();
+    times.into_iter().map(|at| Release { at, holder: holders.next().flatten() }).collect()
 }
 
 fn site_stack(counts: saved::SiteStack) -> SiteStack {

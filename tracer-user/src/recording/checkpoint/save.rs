@@ -70,7 +70,8 @@ fn site(site: &ledger::Site) -> Site {
         history: History {
             floor: site.history.floor.clone(),
             peak: site.history.peak,
-            decline: site.history.decline.clone(),
+            decline: site.history.release_times(),
+            decline_holders: site.history.decline.iter().map(|release| release.holder).collect(),
             counts: time_series(&site.history.counts),
         },
         first_opened: site.first_opened,

@@ -30,7 +30,7 @@ impl Redact for Fact {
             | Self::Terminals(_)
             | Self::Collected { stack: _, count: _ }
             | Self::Activity(_)
-            | Self::Released { resource: _, stack: _, lifetime: _, count: _ } => {}
+            | Self::Released { resource: _, stack: _, lifetime: _, count: _, age: _ } => {}
         }
     }
 }

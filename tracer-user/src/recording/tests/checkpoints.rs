@@ -106,6 +106,10 @@ fn the_saved_checkpoint_of_version_2_holds_what_its_events_lead_to() {
     // The sample does not say that its restart has retired the stacks, which only lets them be dropped later.
     let mut expected = state(&without_closed_descriptors(replayed));
     expected["sites"].as_object_mut().unwrap().remove("retired_stack_ids").unwrap();
+    // Nor does it say which process made each release.
+    for site in expected["sites"]["sites"].as_array_mut().unwrap() {
+        site["history"].as_object_mut().unwrap().remove("decline_holders");
+    }
     assert_eq!(state(&without_closed_descriptors(restored)), expected);
 }
 
