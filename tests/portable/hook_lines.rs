@@ -115,6 +115,12 @@ fn what_an_addon_opens_is_charged_to_its_caller() {
 }
 
 #[test]
+fn an_addon_that_calls_back_late_is_still_charged() {
+    let fixture = fixture("hooked/slow_addon.js").with_packages("leveldown");
+    assert_eq!(fixture.trace(&mut fixture.start(&[]), 5).alarms_by_line(), ["slow 20"]);
+}
+
+#[test]
 fn on_a_mac_a_directory_watcher_counts_although_it_holds_no_descriptor() {
     let fixture = fixture("hooked/directory_watchers.js");
     let report = fixture.trace(&mut Target::start(&mut fixture.hooked_as_on_a_mac(&["directory_watchers.js"])), 6);
@@ -200,4 +206,14 @@ fn half_a_character_or_a_wrong_pid_damages_no_note() {
     let report = fixture.trace(&mut fixture.start(&[]), 1);
     assert_eq!(report.site("spawn")["open"], 2);
     assert!(!report.warnings().contains("damaged"), "{}", report.warnings());
+}
+
+#[test]
+fn odd_paths_and_a_failed_close_lose_no_line() {
+    for fixture in fixture_per_node("hooked/odd_paths.js") {
+        let report = fixture.trace(&mut fixture.start(&[]), 3);
+        for label in ["behind link", "bytes", "failed close", "no working directory"] {
+            assert_eq!(report.site(label)["open"], 3, "{label}");
+        }
+    }
 }

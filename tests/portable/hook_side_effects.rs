@@ -38,6 +38,16 @@ fn a_program_behaves_the_same_with_the_hook() {
 }
 
 #[test]
+fn a_librarys_promises_keep_their_properties_and_a_mock_sees_no_call_of_the_hook() {
+    for fixture in fixture_per_node("hooked/library_promises.js") {
+        assert_eq!(
+            run(fixture.hooked("node").arg("library_promises.js")),
+            (0, "cancelled true\n0\n".into(), String::new())
+        );
+    }
+}
+
+#[test]
 fn the_hook_stays_out_of_the_stacks_of_errors() {
     for fixture in fixture_per_node("hooked/error_stacks.js") {
         let [plain, hooked] =

@@ -1,6 +1,7 @@
 //! Tests of the hook for Python, with the system's interpreter. `../e2e/python/hook.rs` has those for other versions.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use serde_json::json;
@@ -102,6 +103,25 @@ sys.stdin.read()";
     assert_eq!(json!([site["frame"]["line"], site["alarm"], site["open"].as_u64() > Some(50)]), json!([5, true, true]));
     let journal = crate::hook_side_effects::journal_of(&fixture, &target);
     assert!(fs::metadata(journal).unwrap().len() < 400_000);
+}
+
+#[test]
+fn the_exit_is_recorded_even_after_an_interrupt_within_the_hook() {
+    const SCRIPT: &str = "from _fdtrace_hook import journal
+def interrupt(): raise KeyboardInterrupt
+kept = open(__file__)
+journal.journal.next_retry_at = float('inf')
+journal.submit(interrupt)
+";
+    let fixture = python_fixture("hooked.py");
+    fs::write(fixture.path("interrupted.py"), SCRIPT).unwrap();
+    let journals = fixture.path("journals");
+    fs::create_dir(&journals).unwrap();
+    fs::set_permissions(&journals, fs::Permissions::from_mode(0o777)).unwrap();
+    let (_, _, errors) = run(hooked_python(&fixture, "").env("FDTRACE_JOURNALS", &journals).arg("interrupted.py"));
+    assert!(errors.contains("KeyboardInterrupt"), "{errors}");
+    let journal = fs::read_to_string(fs::read_dir(journals).unwrap().next().unwrap().unwrap().path()).unwrap();
+    assert!(journal.ends_with("{\"type\":\"whole\"}\n{\"type\":\"exit\"}\n"), "{journal}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 """Prints all that the hook could change for a program. The output has to be the same with it and without it."""
 
 import asyncio
+import dataclasses
 import gc
 import inspect
 import io
@@ -29,6 +30,15 @@ class FreedLast:
         write(1, b"cleaned up\n")
 
 
+@dataclasses.dataclass(frozen=True)
+class FrozenError(OSError):
+    pass
+
+
+def refuse(*_):
+    raise FrozenError
+
+
 async def open_beside_mocks():
     asyncio.current_task().add_done_callback(mock.Mock())
     with mock.patch("os.fspath"), mock.patch("sys._getframe"), mock.patch("asyncio.current_task", mock.Mock()):
@@ -42,6 +52,11 @@ print([pickle.loads(pickle.dumps(function)) is function for function in [open, o
 print(os.open in os.supports_dir_fd, shutil.rmtree.avoids_symlink_attacks)
 print(open == mock.ANY, inspect.getfullargspec(socket.socket.__init__), asyncio.run(open_beside_mocks()))
 Holder().closer(os.dup(Holder().opener(0, closefd=False).fileno()))
+
+try:
+    open(__file__, opener=refuse)
+except FrozenError as error:
+    print(repr(error))
 
 for fail in [lambda: open("missing"), lambda: os.close(999), lambda: socket.socket(-5), lambda: os.open()]:
     try:

@@ -24,8 +24,8 @@ macro_rules! bundle {
 
 /// Each part comes after those that it requires.
 const NODE_SOURCE: &str = bundle!(
-    "errors" "wrap" "packages" "stacks" "channel" "journal" "emitters" "callers" "descriptors" "closes" "handles" "files"
-    "traffic" "connections" "pools" "sockets" "children" "free-numbers" "terminals" "addons" "main"
+    "errors" "wrap" "packages" "stacks" "journal-file" "journal" "emitters" "callers" "descriptors" "closes" "handles"
+    "files" "traffic" "connections" "pools" "sockets" "children" "free-numbers" "terminals" "addons" "main"
 );
 
 /// Gives the path and the source of each named file of `python/`.
@@ -37,9 +37,9 @@ macro_rules! python_files {
 
 /// The file that Python loads first is written last.
 const PYTHON_FILES: &[(&str, &str)] = python_files!(
-    "_fdtrace_hook/text" "_fdtrace_hook/tasks" "_fdtrace_hook/stacks" "_fdtrace_hook/channel" "_fdtrace_hook/journal"
-    "_fdtrace_hook/wrap" "_fdtrace_hook/descriptors" "_fdtrace_hook/files" "_fdtrace_hook/sockets"
-    "_fdtrace_hook/children" "_fdtrace_hook/__init__" "sitecustomize"
+    "_fdtrace_hook/text" "_fdtrace_hook/system" "_fdtrace_hook/tasks" "_fdtrace_hook/stacks"
+    "_fdtrace_hook/journal_file" "_fdtrace_hook/journal" "_fdtrace_hook/wrap" "_fdtrace_hook/descriptors"
+    "_fdtrace_hook/files" "_fdtrace_hook/sockets" "_fdtrace_hook/children" "_fdtrace_hook/__init__" "sitecustomize"
 );
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

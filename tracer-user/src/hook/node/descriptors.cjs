@@ -3,10 +3,10 @@
 'use strict';
 
 const { fstatSync, statSync } = require('node:fs');
-const { resolve } = require('node:path');
+const { isAbsolute, resolve } = require('node:path');
 const { cwd } = require('node:process');
 const { fileURLToPath } = require('node:url');
-const channel = require('./channel.cjs');
+const journalFile = require('./journal-file.cjs');
 const journal = require('./journal.cjs');
 
 /** @typedef {import('./journal.cjs').Note} Note */
@@ -17,7 +17,11 @@ const byNumber = new Map();
 
 /** @param {unknown} path A path in any form that `fs` accepts. */
 function absolute(path) {
-  return path === undefined ? undefined : resolve(cwd(), path instanceof URL ? fileURLToPath(path) : String(path));
+  if (path === undefined) return undefined;
+  const text =
+    path instanceof URL ? fileURLToPath(path) : String(path instanceof Uint8Array ? Buffer.from(path) : path);
+  // `cwd` throws once the working directory has been removed, and an absolute path must still work then.
+  return isAbsolute(text) ? resolve(text) : resolve(cwd(), text);
 }
 
 /**
@@ -50,7 +54,7 @@ function opened(origin, fd, details = {}) {
  * @param {unknown} fd
  */
 function closed(fd) {
-  channel.suspectIfOurs(fd);
+  journalFile.suspectIfOurs(fd);
   const note = noteOn(fd);
   journal.endNote(note);
   byNumber.delete(fd);
@@ -66,7 +70,8 @@ function closed(fd) {
 function openedUnnumbered(origin, what, path) {
   const name = absolute(path);
   if (!origin || !name) return undefined;
-  const status = statSync(name);
+  // `name` could lead elsewhere, since it has lost any `..` that follows a symbolic link.
+  const status = statSync(/** @type {import('node:fs').PathLike} */ (path));
   // macOS watches a directory through FSEvents, so no table shows that watcher.
   const isUnlisted = what === 'watch' && process.platform === 'darwin' && status.isDirectory();
   return journal.addNote(origin, { what, inode: status.ino, path: name, is_unlisted: isUnlisted || undefined });

@@ -25,17 +25,26 @@ function lowestFreeNumbers() {
 }
 
 /**
- * Notes those of the numbers that have been taken since, and have no note. Returns whether there were any.
- * @param {import('./stacks.cjs').Origin | undefined} origin
+ * Those of the numbers that are no longer among the lowest free ones. This briefly takes those itself, so a file that
+ * another thread opens meanwhile gets a number that is not watched.
  * @param {number[]} freeBefore
+ */
+function takenSince(freeBefore) {
+  const stillFree = lowestFreeNumbers();
+  return freeBefore.filter((fd) => !stillFree.includes(fd));
+}
+
+/**
+ * Notes those of the numbers that are open, and have no note. Returns whether there were any.
+ * @param {import('./stacks.cjs').Origin | undefined} origin
+ * @param {number[]} numbers
  * @param {{only: string, names?: string[], is_from_addon?: boolean}} details Another thread may have opened something
  *   meanwhile, so these say what the call itself can have opened.
  */
-function noteTaken(origin, freeBefore, details) {
-  const stillFree = lowestFreeNumbers();
-  // If lower numbers have been freed too, some of these are still free, and `isNoted` throws for them.
+function noteOpen(origin, numbers, details) {
+  // `isNoted` throws for a number that is free.
   const note = (/** @type {number} */ fd) => !descriptors.isNoted(fd) && descriptors.opened(origin, fd, details);
-  return freeBefore.filter((fd) => !stillFree.includes(fd) && ignoringErrors(() => note(fd))).length > 0;
+  return numbers.filter((fd) => ignoringErrors(() => note(fd))).length > 0;
 }
 
-module.exports = { lowestFreeNumbers, noteTaken };
+module.exports = { lowestFreeNumbers, noteOpen, takenSince };

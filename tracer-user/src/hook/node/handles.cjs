@@ -107,8 +107,10 @@ function endWhenClosed(owner, note) {
   oncePerClass(owner, (prototype) => {
     for (const name of ['close', 'closeSync']) {
       wrap(prototype, name, (original, self, args) => {
+        // A close that throws, as it does during a read, leaves the directory open.
+        const result = Reflect.apply(original, self, args);
         ignoringErrors(() => journal.endNote(notes.get(self)));
-        return Reflect.apply(original, self, args);
+        return result;
       });
     }
     for (const name of ['entries', Symbol.asyncIterator]) {

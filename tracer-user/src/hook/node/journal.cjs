@@ -8,7 +8,7 @@
 'use strict';
 
 const { threadId } = require('node:worker_threads');
-const channel = require('./channel.cjs');
+const journalFile = require('./journal-file.cjs');
 const { keepOnlyGeneration, now, stringify } = require('./stacks.cjs');
 
 /** The version of the format. A change that an older fdtrace would misread has to raise it. */
@@ -91,8 +91,8 @@ function rewrite() {
     text += defineOnce(stack) + line + textOf(signal) + textOf(user) + textOf(hiddenUser) + (end ?? '');
   }
   for (const total of totals.values()) text += textOf(total);
-  isBroken = !channel.replace(text + lineOf({ type: 'whole' }));
-  neededBytes = channel.size();
+  isBroken = !journalFile.replace(text + lineOf({ type: 'whole' }));
+  neededBytes = journalFile.size();
   keepOnlyGeneration(generation);
 }
 
@@ -102,8 +102,8 @@ function rewrite() {
  */
 function write(entry) {
   // After a failed write, as on a full disk, nothing is appended until a new generation has made the journal whole.
-  isBroken ||= !channel.append(textOf(entry));
-  const isRewriteDue = isBroken ? now() >= nextRetryAt : channel.size() > 2 * neededBytes + SLACK_BYTES;
+  isBroken ||= !journalFile.append(textOf(entry));
+  const isRewriteDue = isBroken ? now() >= nextRetryAt : journalFile.size() > 2 * neededBytes + SLACK_BYTES;
   if (isRewriteDue) {
     nextRetryAt = now() + RETRY_INTERVAL_MS;
     rewrite();
@@ -258,7 +258,7 @@ function recordCollected(note) {
  * Records that data has moved through the connections of these notes.
  * @param {number[]} ids
  */
-function recordActivity(ids) {
+function recordTraffic(ids) {
   for (let start = 0; start < ids.length; start += MAX_IDS_PER_LINE) {
     write({ line: lineOf({ type: 'used', at: now(), ids: ids.slice(start, start + MAX_IDS_PER_LINE) }), stacks: [] });
   }
@@ -266,14 +266,14 @@ function recordActivity(ids) {
 
 /** Opens the journal. Returns false if there is nowhere to write it. */
 function start() {
-  if (!channel.open()) return false;
+  if (!journalFile.open()) return false;
   rewrite();
   // Node closes what is left as it exits. The `exit` record tells fdtrace so, or those closes would hide a leak.
   process.on('exit', () => {
-    channel.append(lineOf({ type: 'exit' }));
-    channel.close();
+    journalFile.append(lineOf({ type: 'exit' }));
+    journalFile.close();
   });
   return true;
 }
 
-module.exports = { addNote, endNote, recordCollected, recordFailure, recordSignal, recordActivity, recordUser, start };
+module.exports = { addNote, endNote, recordCollected, recordFailure, recordSignal, recordTraffic, recordUser, start };

@@ -9,7 +9,7 @@ const { isPromise, isProxy } = require('node:util').types;
 const { captureCaller } = require('./callers.cjs');
 const connections = require('./connections.cjs');
 const { captureOrigin } = require('./stacks.cjs');
-const { beforeCallback, beforeSettling, ignoringErrors, wrap } = require('./wrap.cjs');
+const { beforeCallback, beforeLibrarySettling, ignoringErrors, wrap } = require('./wrap.cjs');
 
 /** @typedef {import('./stacks.cjs').Stack} Stack */
 
@@ -76,7 +76,7 @@ function trapCheckout(original, pool, args) {
   isInCheckout = true;
   try {
     const result = Reflect.apply(original, pool, args);
-    return isPromise(result) ? beforeSettling(result, onClient) : result;
+    return isPromise(result) ? beforeLibrarySettling(result, onClient) : result;
   } finally {
     isInCheckout = false;
   }

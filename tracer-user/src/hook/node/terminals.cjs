@@ -7,7 +7,7 @@ const { setTimeout } = require('node:timers');
 const { captureCaller } = require('./callers.cjs');
 const children = require('./children.cjs');
 const descriptors = require('./descriptors.cjs');
-const { lowestFreeNumbers, noteTaken } = require('./free-numbers.cjs');
+const { lowestFreeNumbers, noteOpen, takenSince } = require('./free-numbers.cjs');
 const journal = require('./journal.cjs');
 const { beforeCallback, ignoringErrors, rethrow, wrap } = require('./wrap.cjs');
 
@@ -30,7 +30,7 @@ function trapTerminalOpen(original, self, args) {
   const origin = captureCaller();
   const freeBefore = lowestFreeNumbers();
   /** @param {string} only */
-  const noteOthers = (only) => ignoringErrors(() => noteTaken(origin, freeBefore, { only }));
+  const noteOthers = (only) => ignoringErrors(() => noteOpen(origin, takenSince(freeBefore), { only }));
   /** @type {(() => void) | undefined} */
   let exited;
   beforeCallback(args, () => exited?.());

@@ -29,7 +29,7 @@ function compareCounters() {
       entry.bytes = bytes;
     }
   }
-  if (used.length > 0) journal.recordActivity(used);
+  if (used.length > 0) journal.recordTraffic(used);
   if (watched.size === 0) {
     clearInterval(timer);
     timer = undefined;

@@ -148,6 +148,25 @@ function beforeSettling(promise, onSuccess, onFailure) {
   );
 }
 
+/** @type {WeakMap<object, PromiseLike<unknown>>} What the application was given for each promise of a library. */
+const substitutes = new WeakMap();
+
+/**
+ * Is like `beforeSettling`, for a promise of a library. That may have properties such as `cancel`, or be returned again
+ * by a later call, and the application must see both. `onSuccess` is called only for the first such call.
+ * @param {Promise<unknown>} promise
+ * @param {(result: any) => void} onSuccess
+ */
+function beforeLibrarySettling(promise, onSuccess) {
+  const substitute = substitutes.get(promise) ?? beforeSettling(promise, onSuccess);
+  substitutes.set(promise, substitute);
+  // The symbols are left out, because Node keeps a promise's asynchronous context in them.
+  for (const [name, property] of Object.entries(Object.getOwnPropertyDescriptors(promise))) {
+    Reflect.defineProperty(substitute, name, property);
+  }
+  return substitute;
+}
+
 /**
  * Finds one of Node's private symbols among an object's keys. If there is none, the description serves as the key.
  * @param {object} object
@@ -160,6 +179,7 @@ function symbolOf(object, description) {
 module.exports = {
   beforeCallback,
   beforeCompletion,
+  beforeLibrarySettling,
   beforeMethod,
   beforeSettling,
   ignoringErrors,

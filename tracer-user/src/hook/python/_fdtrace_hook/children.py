@@ -7,7 +7,7 @@ import _signal  # type: ignore[import-not-found]
 import os
 
 from . import descriptors, journal, stacks
-from .channel import exists
+from .system import exists
 from .text import now, quote
 from .wrap import OS_MODULES, Call, text_of, wrap
 

@@ -13,7 +13,7 @@ from _weakref import ref
 from os import fstat, getcwd
 
 from . import journal, stacks
-from .channel import identity_of, raise_unless_from_system
+from .system import identity_of, raise_unless_from_system
 from .text import now, quote
 
 TYPE_CHECKING = False

@@ -13,8 +13,9 @@ from __future__ import annotations
 import sys
 from os import getcwd, getpid
 
-from .channel import Channel, raise_unless_from_system
+from .journal_file import JournalFile
 from .stacks import Stack
+from .system import raise_unless_from_system
 from .text import now, quote
 
 TYPE_CHECKING = False
@@ -51,9 +52,9 @@ class Note:
 
 class Journal:
     def __init__(
-        self, channel: Channel, header: str, end_closed: Callable[[], None], end_stale: Callable[[], None]
+        self, file: JournalFile, header: str, end_closed: Callable[[], None], end_stale: Callable[[], None]
     ) -> None:
-        self.channel = channel
+        self.file = file
         self.header = header
         # Both end notes whose close the hook did not see. The first checks only recent and freed objects, and runs
         # after each job. The second checks every note, and runs before a rewrite and at the exit.
@@ -95,13 +96,13 @@ class Journal:
     def write(self, line: str, stack: Stack | None = None) -> None:
         # After a failed write, nothing is appended until a new generation has made the journal whole.
         if not self.is_broken:
-            self.is_broken = not self.channel.append((self.define_once(stack) if stack else "") + line)
+            self.is_broken = not self.file.append((self.define_once(stack) if stack else "") + line)
 
     def rewrite_if_due(self) -> None:
         if self.is_broken:
             is_due = now() >= self.next_retry_at
         else:
-            is_due = self.channel.size > 2 * self.needed_bytes + SLACK_BYTES
+            is_due = self.file.size > 2 * self.needed_bytes + SLACK_BYTES
         if is_due:
             self.next_retry_at = now() + RETRY_INTERVAL_MS
             self.end_stale()
@@ -110,9 +111,9 @@ class Journal:
 
     def reopen_if_lost(self) -> None:
         """A forked child still has its parent's file, and closing that makes room for its own."""
-        if self.channel.pid != getpid() or not self.channel.is_open():
-            self.channel.close()
-            self.channel = Channel()
+        if self.file.pid != getpid() or not self.file.is_open():
+            self.file.close()
+            self.file = JournalFile()
             self.is_broken = True
             # fdtrace adds up the failures of all files, and has read these from the earlier one.
             self.failures.clear()
@@ -130,8 +131,8 @@ class Journal:
             parts.append(note.end_line)
         for _, _, stack, line in self.failures.values():
             parts += [self.define_once(stack), line]
-        self.is_broken = not self.channel.replace("".join(parts) + '{"type":"whole"}\n')
-        self.needed_bytes = self.channel.size
+        self.is_broken = not self.file.replace("".join(parts) + '{"type":"whole"}\n')
+        self.needed_bytes = self.file.size
         self.stacks = {frames: stack for frames, stack in self.stacks.items() if stack.generation == self.generation}
 
 
@@ -144,14 +145,14 @@ def has_started() -> bool:
 
 def start(end_closed: Callable[[], None], end_stale: Callable[[], None]) -> None:
     global journal
-    journal = Journal(Channel(), describe_command(), end_closed, end_stale)
+    journal = Journal(JournalFile(), describe_command(), end_closed, end_stale)
     submit(lambda: None)
 
 
 def start_afresh() -> None:
     """Most children only call exec, so a child's file is not made before its first record."""
     global journal
-    journal = Journal(journal.channel, journal.header, journal.end_closed, journal.end_stale)
+    journal = Journal(journal.file, journal.header, journal.end_closed, journal.end_stale)
 
 
 def describe_command() -> str:
@@ -255,8 +256,12 @@ def record_exit() -> None:
     def job() -> None:
         journal.end_closed()
         journal.end_stale()
+        # Ctrl-C may have cut the last job short. A forked child that has recorded nothing has no generation to mend.
+        if journal.is_broken and journal.generation:
+            journal.reopen_if_lost()
+            journal.rewrite()
         journal.write('{"type":"exit"}\n')
-        journal.channel.remove_name()
+        journal.file.remove_name()
         journal.has_exited = True
 
     submit(job)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 
 from . import descriptors
-from .wrap import Call, listen
+from .wrap import Call, listen, remove_own_frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def wrap_module(module: Any) -> None:
             original(self, family, type, proto, fileno)
         except BaseException as error:
             listen(call.record_failure, "socket", error)
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            remove_own_frame(error)
             raise
         listen(after_init, call, self, module._socket.socket.fileno(self))
 

@@ -84,8 +84,7 @@ class Wrapper:
                 listen(call.record_failure, failure, error)
             if after_error:
                 listen(after_error, call)
-            # This takes the hook's frame out of the traceback.
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            remove_own_frame(error)
             raise
         if after:
             listen(after, call)
@@ -110,6 +109,11 @@ class Wrapper:
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         return type(self.__wrapped__)
+
+
+def remove_own_frame(error: BaseException) -> None:
+    """Takes the wrapper that has caught `error` out of its traceback. A frozen dataclass would refuse an assignment."""
+    BaseException.with_traceback(error, error.__traceback__ and error.__traceback__.tb_next)
 
 
 def listen(listener: Callable[..., object], *arguments: object) -> None:

@@ -16,6 +16,7 @@ const { ignoringErrors } = require('./wrap.cjs');
 
 // The functions are taken before the hook wraps them, or the application mocks them.
 const { closeSync, fstatSync, ftruncateSync, mkdirSync, openSync, readdirSync, unlinkSync, writeSync } = fs;
+const { open: openHandle } = fs.promises;
 const { O_WRONLY } = fs.constants;
 const PRIVATE_FILE_MODE = 0o600;
 const PRIVATE_DIRECTORY_MODE = 0o700;
@@ -112,7 +113,8 @@ function create() {
  * `trackUnmanagedFds: false` it does not close the plain descriptors of a worker that is terminated.
  */
 async function moveToHandle() {
-  const opened = await fs.promises.open(`${process.platform === 'linux' ? '/proc/self' : '/dev'}/fd/${fd}`, O_WRONLY);
+  const directory = process.platform === 'linux' ? '/proc/self/fd' : '/dev/fd';
+  const opened = await openHandle(`${directory}/${ownDescriptor()}`, O_WRONLY);
   ignoringErrors(() => closeSync(ownDescriptor()));
   handle = opened;
   fd = opened.fd;

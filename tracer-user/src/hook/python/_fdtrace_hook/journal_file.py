@@ -13,8 +13,10 @@ import os
 import sys
 
 # The functions are taken before the hook wraps them, or the program mocks them.
-from os import close, dup, fstat, ftruncate, getpid, kill, listdir, mkdir, pwrite, unlink, urandom
+from os import close, dup, ftruncate, getpid, listdir, mkdir, pwrite, unlink, urandom
 from os import open as open_descriptor
+
+from .system import exists, identity_of, raise_unless_from_system
 
 PREFIX = "fdtrace-journal-"
 FIRST_PRIVATE_FD = 3
@@ -25,7 +27,7 @@ HOOK_DIRECTORY = os.path.dirname(os.path.dirname(__file__))
 NEEDS_NAME = sys.platform != "linux"
 
 
-class Channel:
+class JournalFile:
     def __init__(self) -> None:
         """Raises `OSError` if the file cannot be created anywhere."""
         self.pid = getpid()
@@ -86,27 +88,6 @@ class Channel:
             close(self.fd)
 
 
-def identity_of(fd: int) -> tuple[int, int] | None:
-    """The inode and the device behind a descriptor, or None if it is not open."""
-    try:
-        status = fstat(fd)
-    except OSError as error:
-        raise_unless_from_system(error)
-        return None
-    return status.st_ino, status.st_dev
-
-
-def raise_unless_from_system(error: OSError) -> None:
-    """A signal handler can raise `TimeoutError` anywhere, and that must reach the program."""
-    try:
-        if error.errno is None:
-            raise error
-    finally:
-        # The traceback holds this frame. A cycle through it would keep an interrupted call's file open until the
-        # next collection, and an error that a signal handler raises in that file's finalizer would be lost.
-        del error
-
-
 def above_standard_streams(fd: int) -> int:
     """A program that starts without standard input must not find the journal in its place."""
     if fd >= FIRST_PRIVATE_FD:
@@ -139,14 +120,3 @@ def remove_stale_journals(directory: str) -> None:
                 unlink(f"{directory}/{name}")
     except OSError:
         pass
-
-
-def exists(pid: int) -> bool:
-    try:
-        # Signal 0 only tests whether the process exists.
-        kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True
