@@ -50,10 +50,20 @@ pub fn owner(class: &str) -> &str {
         "net.sourceforge.",
     ];
     const LONGER_DOMAINS: [&str; 6] = ["com", "org", "net", "edu", "gov", "dev"];
+    /// Many countries give out domains below these, as in `acme.co.uk`.
+    const SECOND_LEVELS: [&str; 7] = ["com", "co", "org", "net", "gov", "edu", "ac"];
     let package = parent(class);
-    let first = package.split('.').next().unwrap_or_default();
-    let starts_with_domain = first.len() == 2 || LONGER_DOMAINS.contains(&first);
-    let parts = if HOSTS.iter().any(|host| class.starts_with(host)) { 3 } else { 1 + usize::from(starts_with_domain) };
+    let mut labels = package.split('.');
+    let first = labels.next().unwrap_or_default();
+    let is_country = first.len() == 2;
+    let has_second_level = is_country && labels.next().is_some_and(|second| SECOND_LEVELS.contains(&second));
+    let parts = if has_second_level || HOSTS.iter().any(|host| class.starts_with(host)) {
+        3
+    } else if is_country || LONGER_DOMAINS.contains(&first) {
+        2
+    } else {
+        1
+    };
     package.match_indices('.').nth(parts - 1).map_or(package, |(end, _)| &package[..end])
 }
 
@@ -72,5 +82,6 @@ mod tests {
     fn the_owner_is_the_domain_or_the_hosted_project() {
         let classes = ["com.acme.web.Main", "org.apache.kafka.tools.Tool", "kafka.server.Broker", "de.Main", "Main"];
         assert_eq!(classes.map(owner), ["com.acme", "org.apache.kafka", "kafka", "de", ""]);
+        assert_eq!(["br.com.acme.web.Main", "uk.co.shop.Main"].map(owner), ["br.com.acme", "uk.co.shop"]);
     }
 }

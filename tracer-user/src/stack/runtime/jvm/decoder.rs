@@ -120,8 +120,8 @@ impl Decoder for JvmDecoder {
     /// A frame of generated code shows that the JVM has started.
     fn generated_frame(&mut self, step: &Step<'_>, copy: &StackCopy) -> GeneratedFrame {
         self.prepare();
-        let mut place = FrameContext { step, copy, known_frames: &mut self.known_frames };
-        let decoded = self.frames.as_mut().and_then(|frames| frames.decode(&mut place));
-        decoded.unwrap_or_else(|| frames::unknown(&mut place))
+        let mut context = FrameContext { step, copy, known_frames: &mut self.known_frames };
+        let decoded = self.frames.as_mut().and_then(|frames| frames.decode(&mut context));
+        decoded.unwrap_or_else(|| frames::unknown(&mut context))
     }
 }

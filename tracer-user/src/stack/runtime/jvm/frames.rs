@@ -54,6 +54,7 @@ impl FrameContext<'_> {
 }
 
 impl Sighted for Code {
+    /// No two compilations share a `compile_id`. A stub has none, but only the size of its frame is used.
     fn never_returns(&self) -> bool {
         true
     }
@@ -87,16 +88,16 @@ impl FrameReader {
     }
 
     /// Returns `None` if the frame cannot be read.
-    pub fn decode(&mut self, place: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
-        self.take_counts(place.copy);
-        let ip = place.step.registers.ip;
+    pub fn decode(&mut self, context: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
+        self.take_counts(context.copy);
+        let ip = context.step.registers.ip;
         let layout = &self.hotspot.layout.frames;
         if layout.interpreter.contains(&ip) {
-            self.interpreted(place)
+            self.interpreted(context)
         } else if ip == layout.call_stub_return {
-            Some(without_methods(self.leave_call_stub(place)?))
+            Some(without_methods(self.leave_call_stub(context)?))
         } else {
-            self.compiled(place)
+            self.compiled(context)
         }
     }
 
@@ -112,7 +113,7 @@ impl FrameReader {
         }
     }
 
-    fn interpreted(&mut self, place: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
+    fn interpreted(&mut self, context: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
         let layout = &self.hotspot.layout.frames;
         let caller = Caller {
             cfa: Value::stored_at(Base::FramePointer, layout.caller_sp),
@@ -120,17 +121,17 @@ impl FrameReader {
             frame_pointer: Value::stored_at(Base::FramePointer, 0),
             is_signal_frame: false,
         };
-        let bytecode = place.slot(layout.bytecode)?;
-        let method = self.method(place.slot(layout.method)?)?;
+        let bytecode = context.slot(layout.bytecode)?;
+        let method = self.method(context.slot(layout.method)?)?;
         let mut scripts = Vec::new();
-        push_frame(&mut scripts, &method, method.value.index_of(bytecode)?, place)?;
+        push_frame(&mut scripts, &method, method.value.index_of(bytecode)?, context)?;
         Some(GeneratedFrame { scripts: scripts.into(), exit: Exit::By(caller) })
     }
 
-    fn compiled(&mut self, place: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
-        let mut code = self.code(place.step.registers.ip)?;
+    fn compiled(&mut self, context: &mut FrameContext<'_>) -> Option<GeneratedFrame> {
+        let mut code = self.code(context.step.registers.ip)?;
         if let Code::Deoptimized { original_ip_offset, .. } = *code.value {
-            let original = self.code(place.word(place.step.registers.sp.checked_add(original_ip_offset)?)?)?;
+            let original = self.code(context.word(context.step.registers.sp.checked_add(original_ip_offset)?)?)?;
             code = Found { is_confirmed: code.is_confirmed && original.is_confirmed, ..original };
         }
         let (frame_bytes, scopes) = match &*code.value {
@@ -148,30 +149,30 @@ impl FrameReader {
                 return Some(without_methods(Exit::End(UnwindEnd::ThreadStart)));
             }
             let method = Found { is_confirmed: method.is_confirmed && code.is_confirmed, ..method };
-            push_frame(&mut scripts, &method, bytecode_index, place)?;
+            push_frame(&mut scripts, &method, bytecode_index, context)?;
         }
         // The frame ends like one with a frame pointer, although the register may hold anything.
         let caller = Caller { cfa: Value::sum(Base::StackPointer, frame_bytes as i64), ..Caller::BY_FRAME_POINTER };
         if !code.is_confirmed {
-            place.copy.forbid_caching();
+            context.copy.forbid_caching();
         }
         let exit = if code.is_confirmed { Exit::By(caller) } else { Exit::ByGuess(caller) };
         Some(GeneratedFrame { scripts: scripts.into(), exit })
     }
 
     /// The wrapper of the call lies further up the stack, and has saved the registers of the previous Java frame.
-    fn leave_call_stub(&self, place: &FrameContext<'_>) -> Option<Exit> {
+    fn leave_call_stub(&self, context: &FrameContext<'_>) -> Option<Exit> {
         let layout = &self.hotspot.layout.frames;
-        let wrapper = place.slot(layout.call_wrapper)?;
+        let wrapper = context.slot(layout.call_wrapper)?;
         let saved = |offset: u64| {
             let address = wrapper.wrapping_add(offset);
-            Value::stored_at(Base::FramePointer, address.wrapping_sub(place.step.registers.fp) as i64)
+            Value::stored_at(Base::FramePointer, address.wrapping_sub(context.step.registers.fp) as i64)
         };
-        if place.word(wrapper.wrapping_add(layout.last_sp))? == 0 {
+        if context.word(wrapper.wrapping_add(layout.last_sp))? == 0 {
             return Some(Exit::End(UnwindEnd::ThreadStart));
         }
         // The JVM saves the address only where it is not the return address that lies below the frame.
-        let has_saved_ip = place.word(wrapper.wrapping_add(layout.last_ip))? != 0;
+        let has_saved_ip = context.word(wrapper.wrapping_add(layout.last_ip))? != 0;
         Some(Exit::By(Caller {
             cfa: saved(layout.last_sp),
             return_address: if has_saved_ip { saved(layout.last_ip) } else { Value::stored_at(Base::Cfa, -8) },
@@ -197,9 +198,9 @@ impl FrameReader {
 
 /// Returns the placeholder for a frame that cannot be read, at which the stack ends. That frame may be the one to
 /// blame, so the placeholder counts as the application's.
-pub fn unknown(place: &mut FrameContext<'_>) -> GeneratedFrame {
-    place.copy.forbid_caching();
-    let frame = place.known_frames.intern(Frame { approximate: true, ..blank_frame() }, Role::Application);
+pub fn unknown(context: &mut FrameContext<'_>) -> GeneratedFrame {
+    context.copy.forbid_caching();
+    let frame = context.known_frames.intern(Frame { approximate: true, ..blank_frame() }, Role::Application);
     GeneratedFrame {
         scripts: [frame].into(),
         exit: Exit::End(UnwindEnd::Failed(UnwindFailure::RuntimeFrameUnreadable)),
@@ -219,11 +220,11 @@ fn push_frame(
     scripts: &mut Vec<Arc<ScriptFrame>>,
     found: &Found<Method>,
     bytecode_index: u32,
-    place: &mut FrameContext<'_>,
+    context: &mut FrameContext<'_>,
 ) -> Option<()> {
     let method = Some(&*found.value).filter(|method| method.contains(bytecode_index))?;
     if !found.is_confirmed {
-        place.copy.forbid_caching();
+        context.copy.forbid_caching();
     }
     let class = classes::parent(&method.name);
     if classes::is_hidden(class) {
@@ -238,10 +239,10 @@ fn push_frame(
         file: Some(method.file.clone()),
         line,
         function_start: Some(method.first_line().unwrap_or(method.name_index.into())),
-        approximate: !found.is_confirmed || place.step.is_guess,
+        approximate: !found.is_confirmed || context.step.is_guess,
         runtime,
         ..blank_frame()
     };
-    scripts.push(place.known_frames.intern(frame, if runtime { Role::Runtime } else { Role::Application }));
+    scripts.push(context.known_frames.intern(frame, if runtime { Role::Runtime } else { Role::Application }));
     Some(())
 }

@@ -45,6 +45,7 @@ impl Runtime for Jvm {
     fn perf_map_frame(&self, name: &Text) -> Option<Frame> {
         let (before_parameters, _) = name.split_once('(')?;
         let method = before_parameters.rsplit(' ').next()?;
+        // No jar is read for a perf map. Of the packages that the JDK shares, only `javax` is mostly the JDK's own.
         let is_standard = classes::is_jdk(method) || method.starts_with("javax.");
         is_standard.then(|| Frame { function: Some(name.clone()), runtime: true, ..Frame::default() })
     }

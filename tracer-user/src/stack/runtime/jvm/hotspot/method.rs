@@ -61,21 +61,21 @@ impl Hotspot {
         let constant = self.pointer(address, layout.const_method)?;
         let pool = self.pointer(constant, layout.pool)?;
         let class = self.pointer(pool, layout.pool_class)?;
-        let class_path = self.symbol(self.pointer(class, layout.class_name)?)?;
+        let internal_name = self.symbol(self.pointer(class, layout.class_name)?)?;
         let name_index = self.short(constant, layout.name_index)?;
         let source_index = match layout.source_index {
             SourceIndex::InClass(field) => self.short(class, field)?,
             SourceIndex::InPool(field) => self.short(pool, field)?,
         };
         let file = if source_index == 0 {
-            format!("{class_path}.class")
+            format!("{internal_name}.class")
         } else {
-            let directory = class_path.trim_end_matches(|character| character != '/');
+            let directory = internal_name.trim_end_matches(|character| character != '/');
             format!("{directory}{}", self.text_in_pool(pool, source_index)?.file_name())
         };
         let code_bytes = self.short(constant, layout.code_bytes)?;
         Some(Method {
-            name: format!("{}.{}", class_path.replace('/', "."), self.text_in_pool(pool, name_index)?).into(),
+            name: format!("{}.{}", internal_name.replace('/', "."), self.text_in_pool(pool, name_index)?).into(),
             file: file.into(),
             is_native: self.short(address, layout.access_flags)? & IS_NATIVE != 0,
             is_bootstrap: self.pointer(self.pointer(class, layout.class_loader_data)?, layout.loader)? == 0,

@@ -6,7 +6,7 @@ use flate2::write::DeflateEncoder;
 use rawzip::{CompressionMethod, ZipArchiveWriter};
 
 use super::class_path::ClassPath;
-use super::origin::{self, Origin};
+use super::origin::{self, ClassOrigin};
 use crate::fuzz::Harness;
 use crate::stack::application::Application;
 
@@ -40,9 +40,11 @@ pub fn origins<const COUNT: usize>(files: &[(&str, &[u8])], command: &str, class
             Application { arguments: command.split(' ').map(Into::into).collect(), ..application.clone() };
         let mut class_path = ClassPath::of(&application);
         classes.map(|class| match origin::find(class, &mut class_path, &application) {
-            Origin::Jdk => "JDK".into(),
-            Origin::Application => "application".into(),
-            Origin::Dependency(package) => format!("{} {}", package.name, package.version.as_deref().unwrap_or("?")),
+            ClassOrigin::Jdk => "JDK".into(),
+            ClassOrigin::Application => "application".into(),
+            ClassOrigin::Dependency(package) => {
+                format!("{} {}", package.name, package.version.as_deref().unwrap_or("?"))
+            }
         })
     })
 }

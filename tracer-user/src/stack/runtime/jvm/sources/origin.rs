@@ -10,21 +10,21 @@ use crate::stack::application::Application;
 use crate::stack::runtime::jvm::classes;
 
 #[derive(Debug, PartialEq)]
-pub enum Origin {
+pub enum ClassOrigin {
     Jdk,
     Dependency(Package),
     Application,
 }
 
-pub fn find(class: &str, class_path: &mut ClassPath, application: &Application) -> Origin {
+pub fn find(class: &str, class_path: &mut ClassPath, application: &Application) -> ClassOrigin {
     let main_class = class_path.main_class.clone();
     if main_class.as_deref().is_some_and(|main_class| is_within_package_of(main_class, class)) {
-        return Origin::Application;
+        return ClassOrigin::Application;
     }
     class_path.extend_for(class, application);
     let key = ClassKey::of(class);
     if class_path.jars.iter().any(|file| file.jar.holds_for_application(key)) {
-        return Origin::Application;
+        return ClassOrigin::Application;
     }
     let mut containing_jars = class_path.jars.iter().flat_map(|file| {
         let jars = std::iter::once(&file.jar).chain(&file.jar.libraries);
@@ -33,13 +33,13 @@ pub fn find(class: &str, class_path: &mut ClassPath, application: &Application) 
     let Some((file, jar)) = containing_jars.next() else {
         // A main class without a package says nothing about who owns the application.
         let main_class = main_class.as_deref().filter(|main_class| main_class.contains('.'));
-        return if classes::may_be_jdk(class) { Origin::Jdk } else { by_owner(class, main_class) };
+        return if classes::may_be_jdk(class) { ClassOrigin::Jdk } else { by_owner(class, main_class) };
     };
     let mut package = if jar.has_application_classes() {
         package_of_owner(class)
     } else if main_class.as_deref().is_some_and(|main_class| jar.holds(ClassKey::of(main_class))) {
         match by_owner(class, main_class.as_deref()) {
-            Origin::Dependency(of_owner) => merged_artifact(class, jar).unwrap_or(of_owner),
+            ClassOrigin::Dependency(of_owner) => merged_artifact(class, jar).unwrap_or(of_owner),
             origin => return origin,
         }
     } else {
@@ -50,7 +50,7 @@ pub fn find(class: &str, class_path: &mut ClassPath, application: &Application) 
     if has_rival || is_replaced(file, application) {
         package.version = None;
     }
-    Origin::Dependency(package)
+    ClassOrigin::Dependency(package)
 }
 
 /// An application's modules lie in or below the package of its main class, whichever jars they are in.
@@ -59,12 +59,12 @@ fn is_within_package_of(main_class: &str, class: &str) -> bool {
 }
 
 /// Under a launcher, whatever is in no jar is the application.
-fn by_owner(class: &str, main_class: Option<&str>) -> Origin {
+fn by_owner(class: &str, main_class: Option<&str>) -> ClassOrigin {
     let owner = classes::owner(class);
     if owner.is_empty() || main_class.is_none_or(|main_class| classes::owner(main_class) == owner) {
-        return Origin::Application;
+        return ClassOrigin::Application;
     }
-    Origin::Dependency(package_of_owner(class))
+    ClassOrigin::Dependency(package_of_owner(class))
 }
 
 fn package_of_owner(class: &str) -> Package {

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::class_path::ClassPath;
-use super::origin::{self, Origin};
+use super::origin::{self, ClassOrigin};
 use super::source_files::{self, SourceFile};
 use crate::event::{Excerpt, Frame, Pid, Text};
 use crate::stack::application::Application;
@@ -27,7 +27,7 @@ pub struct JavaSources {
 /// What is known of the classes of one process, by their names.
 struct Classes {
     class_path: ClassPath,
-    origins: Cache<Text, Origin, MAX_CLASSES>,
+    origins: Cache<Text, ClassOrigin, MAX_CLASSES>,
     sources: Cache<Text, Option<SourceFile>, MAX_CLASSES>,
 }
 
@@ -48,9 +48,9 @@ impl SourceReader for JavaSources {
             let class = classes::parent(function);
             let Classes { class_path, origins, .. } = self.classes(application);
             match origins.get_or_insert(class.into(), || origin::find(class, class_path, application)) {
-                Origin::Jdk => frame.runtime = true,
-                Origin::Dependency(package) => frame.package = Some(package.clone()),
-                Origin::Application => {}
+                ClassOrigin::Jdk => frame.runtime = true,
+                ClassOrigin::Dependency(package) => frame.package = Some(package.clone()),
+                ClassOrigin::Application => {}
             }
         }
         (frame, None)

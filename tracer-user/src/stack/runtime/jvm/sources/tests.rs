@@ -83,7 +83,9 @@ fn a_jar_is_not_named_after_a_merged_artifact_whose_name_begins_its_own() {
         ("META-INF/maven/v/store/pom.properties", "artifactId=store\nversion=1.0\n"),
         ("META-INF/maven/v/store-client/pom.properties", "artifactId=store-client\nversion=2.0\n"),
     ];
-    let files = [("store-client-2.0.jar", &jar_with(&["org.vendor.Client"], &others)[..])];
-    let found = origins(&files, "java -cp store-client-2.0.jar shop.Main", ["org.vendor.Client"]);
-    assert_eq!(found, ["store-client 2.0"]);
+    for artifacts in [&others[..], &others[..1]] {
+        let files = [("store-client-2.0.jar", &jar_with(&["org.vendor.Client"], artifacts)[..])];
+        let found = origins(&files, "java -cp store-client-2.0.jar shop.Main", ["org.vendor.Client"]);
+        assert_eq!(found, ["store-client 2.0"]);
+    }
 }
