@@ -31,7 +31,7 @@ const DEBIAN_PACKAGES: [&str; 9] = [
     "node-undici",
 ];
 /// The version of conda-forge's build, which links libnode and libuv as shared libraries, as Homebrew's does.
-const SHARED_MAJOR: &str = "24";
+const SHARED_VERSION: &str = "24.16.0";
 
 /// The variables that tell the tests where the builds are.
 pub fn environment(runtimes: Runtimes) -> Result<Vec<(&'static str, OsString)>> {
@@ -148,11 +148,11 @@ fn debian_build() -> Result<PathBuf> {
 }
 
 fn shared_build() -> Result<PathBuf> {
-    let prefix = tools::cache()?.join(format!("node-{SHARED_MAJOR}-shared"));
+    let prefix = tools::cache()?.join(format!("node-{SHARED_VERSION}-shared"));
     let node = prefix.join("bin/node");
     if !node.exists() {
         ensure!(shell::is_on_path("micromamba"), "--all-runtimes needs conda-forge's Node: install micromamba");
-        shell::run(tools::conda_create(&prefix).arg(format!("nodejs={SHARED_MAJOR}")))?;
+        shell::run(tools::conda_create(&prefix).arg(format!("nodejs={SHARED_VERSION}")))?;
     }
     Ok(node)
 }

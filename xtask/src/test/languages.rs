@@ -15,7 +15,7 @@ const PACKAGES: &[&str] = &["python3", "python3-pip", "python3-uvicorn", "libpyt
 pub const DEBIAN_PYTHON: &str = "/usr/bin/python3";
 const OLDEST_AND_NEWEST_PYTHONS: &[&str] = &["3.9.23", "3.15.1"];
 /// 3.11 is left out, because that is the version that Debian 12 has.
-const OTHER_PYTHONS: &[&str] = &["3.10", "3.12", "3.13", "3.14"];
+const OTHER_PYTHONS: &[&str] = &["3.10.22", "3.12.15", "3.13.16", "3.14.8"];
 /// Debian's Go writes its table of functions in the older of the two formats.
 pub const DEBIAN_GO: &str = "/usr/bin/go";
 const CURRENT_GO: &str = "1.26.3";
