@@ -22,20 +22,20 @@ pub struct MergedSites<'a> {
 
 /// A site as the report has it, with its members.
 pub struct MergedSite<'a> {
-    origin: Origin<'a>,
+    site: SiteRef<'a>,
     pub members: Vec<Member>,
 }
 
-enum Origin<'a> {
+enum SiteRef<'a> {
     Ledger(&'a Site),
     Merged(Box<Site>),
 }
 
 impl MergedSite<'_> {
     pub fn site(&self) -> &Site {
-        match &self.origin {
-            Origin::Ledger(site) => site,
-            Origin::Merged(site) => site,
+        match &self.site {
+            SiteRef::Ledger(site) => site,
+            SiteRef::Merged(site) => site,
         }
     }
 }
@@ -86,7 +86,7 @@ pub fn merge(ledger: &Ledger) -> MergedSites<'_> {
                     tree_members.push(member);
                 }
             }
-            merged.push(MergedSite { origin: Origin::Merged(Box::new(site)), members: tree_members });
+            merged.push(MergedSite { site: SiteRef::Merged(Box::new(site)), members: tree_members });
         }
     }
 
@@ -100,14 +100,14 @@ pub fn merge(ledger: &Ledger) -> MergedSites<'_> {
         for member in &mut group_members {
             member.charge.stack = 0;
         }
-        merged.push(MergedSite { origin: Origin::Merged(Box::new(site)), members: group_members });
+        merged.push(MergedSite { site: SiteRef::Merged(Box::new(site)), members: group_members });
     }
 
     let mut reported_ids = Vec::new();
     for ((site, members), merged_id) in sites.iter().zip(members).zip(merged_ids) {
         // Members take their counts with them when they move to another site, which can leave a site that did nothing.
         if merged_id.is_none() && site.stacks.iter().any(|stack| stack.opened > 0) {
-            merged.push(MergedSite { origin: Origin::Ledger(site), members });
+            merged.push(MergedSite { site: SiteRef::Ledger(site), members });
         }
         reported_ids.push(merged_id.unwrap_or_else(|| site.id()));
     }

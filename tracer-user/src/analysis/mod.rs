@@ -13,6 +13,7 @@ mod connections;
 pub mod diff;
 mod directory_trees;
 mod exec_leaks;
+mod exited_child;
 mod failures;
 mod finished_run;
 mod forecast;
@@ -72,7 +73,7 @@ pub fn analyze(ledger: &Ledger, overrides: &Overrides) -> Report {
         backend: ledger.backend.clone(),
         environment: Environment {
             host: ledger.host.clone(),
-            date: ledger.origin.and_then(|origin| origin.checked_add(ledger.start)).map(processes::timestamp),
+            date: ledger.time_zero.and_then(|zero| zero.checked_add(ledger.start)).map(processes::timestamp),
             fdtrace_version: ledger.fdtrace_version.clone(),
             runtimes: ledger.runtimes.iter().cloned().collect(),
         },

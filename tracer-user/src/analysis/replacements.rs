@@ -12,14 +12,14 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::bursts::PAUSE;
 use super::directory_trees::MergedSite;
-use super::shares::HeldShare;
+use super::shares::HolderMembers;
 use crate::event::{Kind, Pid, Time};
 use crate::ledger::{Ledger, Member, Site, Subject};
 
 /// Takes the replacements out of the shares of each of `sites`, and counts them there.
-pub fn remove(ledger: &Ledger, sites: &[MergedSite<'_>], shares_by_site: &mut [Vec<HeldShare<'_>>]) {
+pub fn remove(ledger: &Ledger, sites: &[MergedSite<'_>], shares_by_site: &mut [Vec<HolderMembers<'_>>]) {
     // Shares with the same holder and kind compete for the same releases.
-    let mut competitors: BTreeMap<(Pid, Kind), Vec<(&Site, &mut HeldShare<'_>)>> = BTreeMap::new();
+    let mut competitors: BTreeMap<(Pid, Kind), Vec<(&Site, &mut HolderMembers<'_>)>> = BTreeMap::new();
     for (merged, shares) in sites.iter().zip(shares_by_site) {
         for share in shares {
             if let Some(newest) = share.members.last() {
@@ -50,7 +50,7 @@ pub fn remove(ledger: &Ledger, sites: &[MergedSite<'_>], shares_by_site: &mut [V
 }
 
 /// Removes up to `count` members from `shares`, in that order, and returns how much of `count` is left.
-fn excuse_oldest(shares: Vec<(&Site, &mut HeldShare<'_>)>, mut count: usize) -> usize {
+fn excuse_oldest(shares: Vec<(&Site, &mut HolderMembers<'_>)>, mut count: usize) -> usize {
     for (_, share) in shares {
         let excused = count.min(share.members.len());
         share.members.drain(..excused);

@@ -10,9 +10,9 @@ use super::bursts;
 use crate::event::{Pid, Text, Time};
 use crate::ledger::{Member, Subject};
 
-/// The members of one site that one process holds.
+/// The members of one site that one process holds. `verdict::Share` adds to them what the rules need to know.
 #[derive(Default)]
-pub struct HeldShare<'a> {
+pub struct HolderMembers<'a> {
     /// This is None if nothing is open.
     pub holder: Option<Pid>,
     /// The oldest comes first.
@@ -21,14 +21,14 @@ pub struct HeldShare<'a> {
     pub replacements: usize,
 }
 
-impl<'a> HeldShare<'a> {
+impl<'a> HolderMembers<'a> {
     pub fn new(members: Vec<&'a Member>) -> Self {
         Self { holder: members.last().map(|member| member.holder), members, replacements: 0 }
     }
 }
 
 /// Gives each holder's share. The largest share comes first, and it includes all orphans.
-pub fn by_holder(mut members: Vec<&Member>) -> Vec<HeldShare<'_>> {
+pub fn by_holder(mut members: Vec<&Member>) -> Vec<HolderMembers<'_>> {
     members.sort_by_key(|member| member.charge.since);
     let mut counts: BTreeMap<Pid, usize> = BTreeMap::new();
     for member in &members {
@@ -44,7 +44,7 @@ pub fn by_holder(mut members: Vec<&Member>) -> Vec<HeldShare<'_>> {
     }
     let mut shares: Vec<_> = shares.into_iter().collect();
     shares.sort_by_key(|(pid, share)| (*pid != largest, Reverse(share.len())));
-    shares.into_iter().map(|(_, share)| HeldShare::new(share)).collect()
+    shares.into_iter().map(|(_, share)| HolderMembers::new(share)).collect()
 }
 
 /// What the processes have added together, oldest first, beyond what each needs for itself.
@@ -52,7 +52,7 @@ pub fn by_holder(mut members: Vec<&Member>) -> Vec<HeldShare<'_>> {
 /// A count also rises when there are more and more processes, or when each initializes lazily. So a process's first
 /// burst is left out, and so is its one copy of a file that others hold too. The result is empty unless several
 /// processes went on growing.
-pub fn growth_of_service<'a>(shares: &[HeldShare<'a>]) -> Vec<&'a Member> {
+pub fn growth_of_service<'a>(shares: &[HolderMembers<'a>]) -> Vec<&'a Member> {
     /// One further burst may be a second thing that each process initializes lazily.
     const MIN_LATER_BURSTS: usize = 2;
     const MIN_GROWING_PROCESSES: usize = 2;
@@ -71,7 +71,7 @@ pub fn growth_of_service<'a>(shares: &[HeldShare<'a>]) -> Vec<&'a Member> {
 
     let mut added = Vec::new();
     let mut growing_processes = 0;
-    for HeldShare { members: share, .. } in shares {
+    for HolderMembers { members: share, .. } in shares {
         let first_burst = bursts_of(share).first().map_or(0, |burst| burst.count);
         let later: Vec<&Member> = share[first_burst..].iter().copied().filter(|member| !is_own_copy(member)).collect();
         growing_processes += usize::from(bursts_of(&later).len() >= MIN_LATER_BURSTS && bursts::repeats_a_stack(share));

@@ -26,6 +26,8 @@ pub use frame::{Cleanup, Excerpt, Frame, Language, Package, Stack, StackId, Unwi
 pub use gap::Gap;
 pub use older::OlderDetails;
 pub use process::{Ending, FoundProcess, Inference, LostParent, Parentage, ProcessChange, Relation};
+#[cfg(target_os = "linux")]
+pub use queue::STACKS_PER_SWEEP;
 pub use queue::{EventQueue, StackHandle};
 pub use table::{Pairs, TableChange, TableId, TableListing, Use};
 pub use text::Text;

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Event, Fact, Gap, Stack, StackId, Time};
 
-/// The defined stacks are searched for unused ones whenever this many more have been defined.
-const STACKS_PER_SWEEP: usize = 256;
+/// A source searches its stacks for unused ones whenever it has defined this many more.
+pub const STACKS_PER_SWEEP: usize = 256;
 
 /// Everything that contributes to one trace pushes into the same queue, which keeps the events in order.
 #[derive(Default)]

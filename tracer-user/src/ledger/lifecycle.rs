@@ -27,8 +27,8 @@ impl Ledger {
         match change {
             ProcessChange::Found(found) => self.found(pid, *found, at),
             ProcessChange::Spawned { spawner, parent, table, stack, command } => {
-                let origin = self.origin.unwrap_or(SystemTime::UNIX_EPOCH);
-                let started = origin.checked_add(at).unwrap_or(origin);
+                let zero = self.time_zero.unwrap_or(SystemTime::UNIX_EPOCH);
+                let started = zero.checked_add(at).unwrap_or(zero);
                 let child = Process::new(pid, Some(parent), command.unwrap_or_default(), started, Relation::Descendant);
                 self.spawned(child, spawner, table, stack, at)
             }
@@ -91,7 +91,7 @@ impl Ledger {
         if at <= self.run_start || zombie.relation != Relation::Descendant {
             return None;
         }
-        let started = zombie.started.duration_since(self.origin?).ok();
+        let started = zombie.started.duration_since(self.time_zero?).ok();
         let since = started.filter(|started| (self.run_start..at).contains(started)).unwrap_or(at);
         let charge = self.sites.charge(&zombie.subject(), None, since);
         Some(Spawn { charge, spawner: parent.pid, spawner_command: parent.command.clone() })
@@ -149,9 +149,7 @@ impl Ledger {
         let table = self.tables.get_or_create(id);
         table.users.insert(pid);
         process.command = command;
-        // The JDK starts each child through this helper, which closes what it has inherited before it runs the program.
-        let is_spawn_helper = &*process.program() == "jspawnhelper";
-        if !process.is_target() && !is_spawn_helper {
+        if !process.is_target() && !process.is_spawn_helper() {
             table.pass_to_program(&process.program(), &mut self.sites, at);
             process.has_executed = true;
         }

@@ -41,7 +41,9 @@ pub use sites::{
 pub use tables::{Entry, InstanceId, LastChange, OlderActivity, Origin, Table, Tables, Watch, WatchList, Watches};
 pub use time_series::TimeSeries;
 
-use crate::event::{Attempt, Cleanup, Event, Fact, Failure, Kind, Pid, TableChange, TableId, Terminals, Text, Time};
+use crate::event::{
+    Attempt, Cleanup, Event, Fact, Failure, Kind, Pid, Resource, TableChange, TableId, Terminals, Text, Time,
+};
 
 /// A Go program chooses the text of its own version, so the number of different versions needs a bound.
 const MAX_RUNTIMES: usize = 16;
@@ -59,7 +61,7 @@ pub struct Ledger {
     /// Whether the source compares snapshots, and so misses what is brief.
     pub is_sampled: bool,
     /// The wall clock at time zero.
-    pub origin: Option<SystemTime>,
+    pub time_zero: Option<SystemTime>,
     /// When the trace began.
     pub start: Time,
     /// When the trace of the present targets began. It differs from `start` after a restart.
@@ -90,13 +92,13 @@ impl Ledger {
     pub fn apply(&mut self, Event { at, fact }: Event) {
         self.now = self.now.max(at);
         match fact {
-            Fact::Began { .. } if self.origin.is_some() => self.restart(at),
+            Fact::Began { .. } if self.time_zero.is_some() => self.restart(at),
             Fact::Began { backend, clock, async_stacks, is_sampled } => {
                 self.backend = backend;
                 self.has_async_stacks = async_stacks;
                 self.is_sampled = is_sampled;
                 // A time before the epoch could not be saved in a checkpoint.
-                self.origin = clock.checked_sub(at).map(|origin| origin.max(SystemTime::UNIX_EPOCH));
+                self.time_zero = clock.checked_sub(at).map(|zero| zero.max(SystemTime::UNIX_EPOCH));
                 self.start = at;
                 self.run_start = at;
             }
@@ -181,6 +183,15 @@ impl Ledger {
         self.failures.add(failure, closed_before, stacks);
     }
 
+    /// The system's limit on `resource`, for a process that has this `descriptor_limit`.
+    pub fn limit_on(&self, resource: Resource, descriptor_limit: Option<u64>) -> Option<u64> {
+        match resource {
+            Resource::Descriptor => descriptor_limit,
+            Resource::Watch => self.watch_limit,
+            Resource::Process => None,
+        }
+    }
+
     /// Only macOS has a ceiling for spawns.
     pub fn is_of_macos(&self) -> bool {
         self.spawn_ceiling.is_some()
@@ -193,7 +204,7 @@ impl Ledger {
 
     /// How long before the latest event `time` was.
     pub fn age_of(&self, time: SystemTime) -> Option<Time> {
-        Some(self.origin?.checked_add(self.now)?.duration_since(time).unwrap_or_default())
+        Some(self.time_zero?.checked_add(self.now)?.duration_since(time).unwrap_or_default())
     }
 
     /// The members of each site, in the order of `Sites::all`.

@@ -122,6 +122,11 @@ impl Process {
         self.command.program()
     }
 
+    /// Whether the process only closes what it has inherited and then runs the real program, as the JDK's children do.
+    pub(super) fn is_spawn_helper(&self) -> bool {
+        &*self.program() == "jspawnhelper"
+    }
+
     pub(super) fn record_spawn(&mut self, at: Time) {
         self.recent_spawns.insert(self.recent_spawns.partition_point(|&earlier| earlier <= at), at);
         self.recent_spawns.drain(..self.recent_spawns.len().saturating_sub(MAX_RECENT_SPAWNS));

@@ -160,6 +160,9 @@ pub fn amount(site: &Site) -> String {
         return counted(site.closed_by_collector, "descriptor");
     }
     if site.counts.open == 0 {
+        if let Some(child) = &site.held_at_exit {
+            return format!("{}, only by an exit", counted(child.open, noun(site.resource)));
+        }
         let Verbs { acquired, released } = verbs(site.resource);
         return match site.counts.opened {
             Some(opened) => format!("{} {acquired}, all {released}", number(opened)),

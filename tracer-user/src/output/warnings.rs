@@ -54,7 +54,7 @@ pub fn warning_text(warning: &Warning) -> String {
             "A caller is hidden, because the runtime made the call a tick later.".into()
         }
         Warning::JavascriptCallerHidden { async_stacks: AsyncStacks::Off } => {
-            "A caller is hidden, because the runtime made the call later. fdtrace follows ticks only in bursts, \
+            "A caller is hidden, because the runtime made the call later. fdtrace samples the ticks, \
              so another site may name it. --async-stacks follows them all, and the hook (fdtrace hook node, with \
              --backend poll) also follows promises that nothing awaits."
                 .into()
@@ -169,7 +169,7 @@ pub fn gap_text(gap: &Gap) -> String {
         }
         Gap::PollingIntervals { descriptors, processes, has_hook } => {
             let unseen = if *has_hook {
-                "The hook sees no failures of calls that open and close by themselves, such as readFile"
+                "The hook sees no failures of calls that open and close by themselves, such as Node's readFile"
             } else {
                 "It sees no failed calls or signals"
             };

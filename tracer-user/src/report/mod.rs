@@ -98,7 +98,9 @@ impl Report {
             && self.older_families.is_empty()
             && !self.older().any(|(_, older)| older.needs_attention())
             && !self.has_reached_limit()
-            && !self.warnings.iter().any(|warning| matches!(warning, Warning::Gap(Gap::RecordingDamaged { .. })))
+            && !self.warnings.iter().any(|warning| {
+                matches!(warning, Warning::Gap(Gap::RecordingDamaged { .. } | Gap::RecordingCutShort { .. }))
+            })
     }
 
     pub fn has_reached_limit(&self) -> bool {

@@ -86,6 +86,26 @@ fn a_finished_run_may_leave_a_few_dozen_and_no_more() {
 }
 
 #[test]
+fn a_finished_run_that_leaves_several_at_one_line_is_no_all_clear() {
+    for (left, is_in_child) in [(4, false), (5, false), (4, true), (5, true)] {
+        let mut scenario = Scenario::new();
+        if is_in_child {
+            scenario.in_child(100, |child| {
+                child.leave_open(1, left);
+                child.exit(Ending::Status(0));
+            });
+        } else {
+            scenario.leave_open(1, left);
+        }
+        scenario.wait(1000);
+        assert!(scenario.report().is_all_clear(), "the run goes on");
+        scenario.emit(Fact::Process(TARGET, ProcessChange::Exited(Ending::Status(0))));
+        let report = scenario.report();
+        assert_eq!((report.is_all_clear(), report.has_alarm()), (left < 5, false), "{left}, {is_in_child}");
+    }
+}
+
+#[test]
 fn a_tool_without_lines_may_keep_each_input_open_until_it_exits() {
     for (files, is_alarm) in [(200, false), (1, true)] {
         let mut scenario = Scenario::new();

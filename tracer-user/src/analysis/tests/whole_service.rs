@@ -118,6 +118,17 @@ fn a_limit_that_was_reached_is_no_all_clear() {
 }
 
 #[test]
+fn a_recording_that_is_not_whole_is_no_all_clear() {
+    let length = Duration::from_secs(1);
+    for gap in [Gap::RecordingCutShort { length }, Gap::RecordingDamaged { length }] {
+        let mut scenario = Scenario::new();
+        assert!(scenario.report().is_all_clear());
+        scenario.emit(Fact::Gap(gap));
+        assert!(!scenario.report().is_all_clear());
+    }
+}
+
+#[test]
 fn what_came_in_one_go_has_no_forecast_in_bursts() {
     let mut scenario = Scenario::new();
     scenario.leave_open(1, 3000);
@@ -130,6 +141,17 @@ fn the_headline_counts_what_a_child_left_at_its_exit() {
     let mut scenario = Scenario::new();
     scenario.in_child(11, |child| child.rounds(6, |child, _| child.leave_open(1, 5)).exit(Ending::Status(0)));
     assert_has(&scenario.text(), "0 -> 0 descriptors.\nIts subprocesses exited with 30 more open.");
+}
+
+#[test]
+fn what_a_brief_child_left_is_not_shown_as_closed_by_the_program() {
+    let mut scenario = Scenario::new();
+    scenario.in_child(11, |child| {
+        child.leave_open(1, 30);
+        child.exit(Ending::Status(0));
+    });
+    scenario.emit(Fact::Process(TARGET, ProcessChange::Exited(Ending::Status(0))));
+    assert_has(&scenario.text(), "CLOSED  30 descriptors, only by an exit");
 }
 
 #[test]

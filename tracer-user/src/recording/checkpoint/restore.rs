@@ -22,7 +22,7 @@ pub fn ledger(checkpoint: saved::Checkpoint) -> Ledger {
         fdtrace_version: checkpoint.fdtrace_version,
         host: checkpoint.host,
         runtimes: checkpoint.runtimes,
-        origin: checkpoint.origin,
+        time_zero: checkpoint.origin,
         start: checkpoint.start,
         run_start: checkpoint.run_start,
         restarts: checkpoint.restarts,

@@ -15,7 +15,7 @@ pub fn checkpoint(ledger: &Ledger) -> Checkpoint {
         fdtrace_version: ledger.fdtrace_version.clone(),
         host: ledger.host.clone(),
         runtimes: ledger.runtimes.clone(),
-        origin: ledger.origin,
+        origin: ledger.time_zero,
         start: ledger.start,
         run_start: ledger.run_start,
         restarts: ledger.restarts,

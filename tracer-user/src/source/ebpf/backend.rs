@@ -48,7 +48,7 @@ pub fn attach(system: Arc<dyn System>, targets: &[Pid], options: &Options) -> Re
     let wall_time = SystemTime::now();
     let clock = Clock::since(wall_time);
     let async_stacks = options.async_stacks;
-    let translation = TranslatorOptions { origin: ktime::Origin::of(clock), is_launch: targets.is_empty() };
+    let translation = TranslatorOptions { time_zero: ktime::TimeZero::of(clock), is_launch: targets.is_empty() };
     let translator = Translator::new(system.clone(), Arc::new(ProcFs::default()), controls, translation);
     let reconciling = Reconciling::AfterLoss(Some(probes.fd_iterator()));
     let backend = EbpfBackend {

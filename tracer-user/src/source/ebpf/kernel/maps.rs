@@ -67,8 +67,8 @@ impl RuntimeProbes for RuntimeMaps {
         self.watchpoints.send(Request::ThreadSeen(pid, thread));
     }
 
-    fn request_bursts(&mut self, pid: Pid, duration: Duration) {
-        self.watchpoints.send(Request::Bursts(pid, duration));
+    fn request_sampling(&mut self, pid: Pid, duration: Duration) {
+        self.watchpoints.send(Request::Sampling(pid, duration));
     }
 
     fn remove(&mut self, pid: Pid) {

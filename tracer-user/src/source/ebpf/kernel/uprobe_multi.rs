@@ -135,7 +135,7 @@ fn empty_attributes() -> bpf_attr {
 
 /// Makes a `bpf` call that returns a descriptor. `attributes` must name no buffer for the kernel to write to.
 fn create(command: bpf_cmd, attributes: &bpf_attr) -> Result<OwnedFd, Errno> {
-    // The kernel writes the length of the log, which is empty, into the attributes.
+    // The kernel writes `log_true_size` back even if no log was asked for, so it gets a copy that it may change.
     let mut attributes = *attributes;
     // SAFETY: the kernel writes only to this copy, and fails the call if a pointer in it cannot be read.
     let result = unsafe { libc::syscall(libc::SYS_bpf, command as u32, &raw mut attributes, size_of::<bpf_attr>()) };

@@ -1,7 +1,7 @@
 //! Attaches and detaches the uprobes that belong to one process.
 //!
-//! Both operations wait for the kernel, and the ring would fill if the reader waited too. They are therefore done by a
-//! thread of their own, which works through a queue of requests in order.
+//! Both operations wait for the kernel, and the ring would fill if the reader waited too. So one thread takes the
+//! requests in order and attaches. It hands the detaching to other threads, so that the next process need not wait.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};

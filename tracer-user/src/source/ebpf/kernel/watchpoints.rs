@@ -2,9 +2,9 @@
 //!
 //! The probes capture the stack at each hit, and it continues the stacks of the calls that the task makes later.
 //! `fdtrace_ebpf::watchpoint` describes the two words that are watched. A thread's predictor is watched throughout. Its
-//! task counter is watched in bursts when the translator asks for them, or throughout under `--async-stacks`.
+//! task counter is sampled when the translator asks for that, or watched throughout under `--async-stacks`.
 //!
-//! A thread of its own does this work, so that a burst ends on time however long a uprobe takes to attach.
+//! A thread of its own does this work, so that a sampling period ends on time however long a uprobe takes to attach.
 
 mod budget;
 mod hardware;
@@ -29,7 +29,7 @@ use crate::stack::WatchpointFinder;
 pub enum Request {
     Attach(Pid, WatchpointFinder),
     ThreadSeen(Pid, SeenThread),
-    Bursts(Pid, Duration),
+    Sampling(Pid, Duration),
     Detach(Pid),
     /// Asks for the gaps so far. The answer also shows that the earlier requests are done.
     CollectGaps(Sender<Vec<Gap>>),
@@ -84,7 +84,7 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, requests: &Receiver<Request>) {
-        // A busy target must not be able to delay the end of its own burst.
+        // A busy target must not be able to delay the end of its own sampling period.
         priority::raise_for_this_thread();
         loop {
             let wait = self.update().map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
@@ -116,8 +116,8 @@ impl Worker {
                     process.thread_seen(seen);
                 }
             }
-            Request::Bursts(pid, duration) => match self.processes.get_mut(&pid) {
-                Some(process) => process.request_bursts(duration),
+            Request::Sampling(pid, duration) => match self.processes.get_mut(&pid) {
+                Some(process) => process.request_sampling(duration),
                 None => self.gaps.extend(self.hardware.as_ref().err().cloned()),
             },
             Request::Detach(pid) => {

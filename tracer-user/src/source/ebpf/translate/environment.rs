@@ -42,7 +42,7 @@ pub trait RuntimeProbes: Send {
     /// Tells of a thread that may need watchpoints.
     fn thread_seen(&mut self, pid: Pid, thread: SeenThread);
     /// Asks for the task counters of `pid` to be watched for `duration`, as far as their budgets allow.
-    fn request_bursts(&mut self, pid: Pid, duration: Duration);
+    fn request_sampling(&mut self, pid: Pid, duration: Duration);
     /// Undoes `configure` and `attach`.
     fn remove(&mut self, pid: Pid);
 }

@@ -91,7 +91,7 @@ impl RuntimeProbes for FakeMachine {
 
     fn thread_seen(&mut self, _: Pid, _: SeenThread) {}
 
-    fn request_bursts(&mut self, _: Pid, _: Duration) {}
+    fn request_sampling(&mut self, _: Pid, _: Duration) {}
 
     fn remove(&mut self, pid: Pid) {
         self.state().runtimes.remove(&pid);

@@ -14,7 +14,7 @@ use crate::event::{Fd, Pid, Time};
 
 /// A descriptor joins the pile once it has been neither closed nor used for this long.
 const MIN_SILENCE: Duration = Duration::from_millis(200);
-/// A pile that has grown asks for bursts for this many times as long as it took to grow, so that they are still going on
+/// A pile that has grown asks for sampling for this many times as long as it took to grow, so that it is still going on
 /// when a slow leak strikes again.
 const PATIENCE: u32 = 4;
 const MIN_REQUEST: Duration = Duration::from_secs(5);
@@ -47,7 +47,7 @@ enum State {
 
 impl HiddenCallers {
     /// A stack has opened or used `fd`. `is_hidden` says whether it takes the task counter to name its caller, even if
-    /// the counter has just done so. Otherwise a burst that works would remove its own reason.
+    /// the counter has just done so. Otherwise sampling that works would remove its own reason.
     pub fn touched(&mut self, pid: Pid, fd: Fd, is_hidden: bool, at: Time) {
         self.closed(pid, fd, fd);
         if is_hidden {
@@ -73,7 +73,7 @@ impl HiddenCallers {
         self.0.remove(&pid);
     }
 
-    /// Returns the processes whose piles have grown by `now`, each with the time for which it needs bursts.
+    /// Returns the processes whose piles have grown by `now`, each with the time for which it needs sampling.
     pub fn growing(&mut self, now: Time) -> impl Iterator<Item = (Pid, Duration)> {
         self.0.iter_mut().filter_map(move |(&pid, pile)| Some((pid, pile.grow(now)?)))
     }

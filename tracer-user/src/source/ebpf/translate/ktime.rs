@@ -9,9 +9,9 @@ use crate::os::clock::Clock;
 
 /// The ktime at the trace's time zero.
 #[derive(Clone, Copy, Default)]
-pub struct Origin(Duration);
+pub struct TimeZero(Duration);
 
-impl Origin {
+impl TimeZero {
     pub fn of(clock: Clock) -> Self {
         Self(Duration::from_nanos(now()).saturating_sub(clock.now()))
     }

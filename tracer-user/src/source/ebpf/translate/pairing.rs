@@ -29,7 +29,7 @@ pub fn pairs(
     record: &Record<'_>,
     tables: &TableIds,
     stacks: &mut Stacks,
-    origin: ktime::Origin,
+    time_zero: ktime::TimeZero,
 ) -> Result<Pairs, Unusable> {
     let wire::Pairs { close_stack, last_time, fd, count } = record.body()?;
     Ok(Pairs {
@@ -38,6 +38,6 @@ pub fn pairs(
         open_stack: stacks.by_fingerprint(record.header.known_stack),
         close_stack: stacks.by_fingerprint(close_stack),
         count: count.into(),
-        last_closed_at: origin.time_of(last_time),
+        last_closed_at: time_zero.time_of(last_time),
     })
 }

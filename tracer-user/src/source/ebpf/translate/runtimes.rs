@@ -123,10 +123,10 @@ impl Runtimes {
         }
     }
 
-    /// Asks for bursts in the processes in which hidden callers have piled up more descriptors by `now`.
-    pub fn request_bursts(&mut self, now: Time) {
+    /// Asks for sampling in the processes in which hidden callers have piled up more descriptors by `now`.
+    pub fn request_sampling(&mut self, now: Time) {
         for (pid, duration) in self.hidden_callers.growing(now) {
-            self.probes.request_bursts(pid, duration);
+            self.probes.request_sampling(pid, duration);
         }
     }
 

@@ -12,15 +12,13 @@ use super::programs::{Program, Programs, SentStack};
 use super::record::{Record, Unusable};
 use super::stack_cache::StackCache;
 use super::stack_pieces::StackPieces;
-use crate::event::{Fact, StackId, Time};
+use crate::event::{Fact, STACKS_PER_SWEEP, StackId, Time};
 use crate::stack::{StackCopy, StackWalker};
 
 /// No record reports the exit of a thread. Once a process has the latest stacks of this many, the old ones are dropped.
 const MAX_LATEST_STACKS: usize = 1024;
 /// All the records of one call come well within this time, so an older stack is no longer needed.
 const MAX_LATEST_STACK_AGE: Duration = Duration::from_secs(1);
-/// The emitted stacks are searched for unused ones whenever this many more have been emitted.
-const STACKS_PER_SWEEP: usize = 256;
 
 /// A record gets its stack in one of three ways:
 ///

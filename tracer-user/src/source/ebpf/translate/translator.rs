@@ -22,7 +22,7 @@ use crate::os::{Identity, System};
 
 #[derive(Clone, Copy, Default)]
 pub struct TranslatorOptions {
-    pub origin: ktime::Origin,
+    pub time_zero: ktime::TimeZero,
     /// Whether fdtrace starts the target itself, rather than attaching to it.
     pub is_launch: bool,
 }
@@ -43,7 +43,7 @@ pub struct Translator {
     descriptions: DescriptionCache,
     pending_opens: PendingOpens,
     output: Output,
-    origin: ktime::Origin,
+    time_zero: ktime::TimeZero,
     latest_time: Time,
     launcher: Pid,
     /// Records have been lost, and the ring has not been emptied since.
@@ -68,7 +68,7 @@ impl Translator {
             descriptions: DescriptionCache::default(),
             pending_opens: PendingOpens::default(),
             output: Output::default(),
-            origin: options.origin,
+            time_zero: options.time_zero,
             latest_time: Time::ZERO,
             is_recovering: false,
         }
@@ -124,8 +124,8 @@ impl Translator {
 
     /// Reports that every record up to `now` has been translated. This should be called several times a second.
     pub fn time_passed(&mut self, now: Time) {
-        self.processes.programs.runtimes.request_bursts(now);
-        self.stacks.time_passed(self.origin.ktime_of(now));
+        self.processes.programs.runtimes.request_sampling(now);
+        self.stacks.time_passed(self.time_zero.ktime_of(now));
     }
 
     /// The latest time of any record so far.
@@ -153,7 +153,7 @@ impl Translator {
     /// Stores the records that only carry data for a later one, and passes the others on.
     fn translate_record(&mut self, record: &Record<'_>) -> Result<(), Unusable> {
         let wire::Header { pid, tid, time, .. } = record.header;
-        self.output.at = self.origin.time_of(time);
+        self.output.at = self.time_zero.time_of(time);
         self.latest_time = self.latest_time.max(self.output.at);
         match record.kind {
             Kind::StackPiece => {
@@ -175,7 +175,7 @@ impl Translator {
             // A thread's own table can be flushed just after its process has exited, which must not bring that back.
             Kind::OpenedEarlier if !self.processes.is_followed(pid) => {}
             Kind::Paired => {
-                let pairs = pairing::pairs(record, &self.processes.table_ids, &mut self.stacks, self.origin)?;
+                let pairs = pairing::pairs(record, &self.processes.table_ids, &mut self.stacks, self.time_zero)?;
                 self.output.emit(Fact::Paired(Box::new(pairs)));
             }
             Kind::Forked if pid == self.launcher => self.processes.launched(record, &mut self.output)?,

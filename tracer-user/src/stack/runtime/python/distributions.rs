@@ -38,7 +38,7 @@ struct Distribution {
 
 /// What is known about one file, whichever application runs it.
 #[derive(Clone)]
-enum Origin {
+enum FileOrigin {
     Installed(Distribution),
     /// The file is a console script for this module. The package is the one that the module belongs to.
     ConsoleScript {
@@ -50,7 +50,7 @@ enum Origin {
 
 /// A cache of the origins of files. A file that one user may read can be closed to another.
 #[derive(Default)]
-pub struct Distributions(Cache<(String, FilesystemId, Identity), Origin, MAX_CACHED_FILES>);
+pub struct Distributions(Cache<(String, FilesystemId, Identity), FileOrigin, MAX_CACHED_FILES>);
 
 impl Distributions {
     /// Returns the dependency that `file` belongs to.
@@ -62,17 +62,17 @@ impl Distributions {
         // Python 3.9 keeps a path relative if its entry in `sys.path` is.
         let file: PathBuf = application.working_directory.join(file).components().collect();
         match self.origin(&Text::from_path(&file), application) {
-            Origin::Installed(distribution) => {
+            FileOrigin::Installed(distribution) => {
                 (!self.is_application(&distribution, application)).then_some(distribution.package)
             }
-            Origin::ConsoleScript { module, package } => {
+            FileOrigin::ConsoleScript { module, package } => {
                 (is_launcher(&module) || application.own_package.as_ref() != Some(&module)).then_some(package)
             }
-            Origin::Other => None,
+            FileOrigin::Other => None,
         }
     }
 
-    fn origin(&mut self, file: &str, application: &Application) -> Origin {
+    fn origin(&mut self, file: &str, application: &Application) -> FileOrigin {
         let key = (file.to_owned(), application.filesystem.id(), application.identity);
         self.0.get_or_insert(key, || find_origin(file, application)).clone()
     }
@@ -90,7 +90,7 @@ impl Distributions {
         distribution.is_from_local_sources
             || entry_files.iter().filter(|file| !is_launcher(file)).any(|file| {
                 let origin = self.origin(&format!("{directory}{file}"), application);
-                matches!(origin, Origin::Installed(entry) if entry.package == distribution.package)
+                matches!(origin, FileOrigin::Installed(entry) if entry.package == distribution.package)
             })
     }
 }
@@ -100,10 +100,10 @@ fn files_of(module: &str) -> [String; 3] {
     [".py", "/__init__.py", "/__main__.py"].map(|ending| module.replace('.', "/") + ending)
 }
 
-fn find_origin(file: &str, application: &Application) -> Origin {
+fn find_origin(file: &str, application: &Application) -> FileOrigin {
     if let Some(module) = console_script_module(Path::new(file), application) {
         let package = console_script_package(Path::new(file), &module, application);
-        return Origin::ConsoleScript { package: package.unwrap_or_else(|| named_after_module(&module)), module };
+        return FileOrigin::ConsoleScript { package: package.unwrap_or_else(|| named_after_module(&module)), module };
     }
     if let Some((directory, relative_path)) = split_at_site_directory(file) {
         // All that lies in a site directory has been installed, so the module's name stands in for missing metadata.
@@ -112,11 +112,11 @@ fn find_origin(file: &str, application: &Application) -> Origin {
             directory: directory.into(),
             is_from_local_sources: false,
         };
-        return Origin::Installed(search_directory(directory, relative_path, application).unwrap_or_else(unnamed));
+        return FileOrigin::Installed(search_directory(directory, relative_path, application).unwrap_or_else(unnamed));
     }
     let mut splits = file.rmatch_indices('/').take(MAX_PACKAGE_DEPTH).map(|(slash, _)| file.split_at(slash + 1));
     let found = splits.find_map(|(directory, relative_path)| search_directory(directory, relative_path, application));
-    found.map_or(Origin::Other, Origin::Installed)
+    found.map_or(FileOrigin::Other, FileOrigin::Installed)
 }
 
 /// A script in `PREFIX/bin` has its module in a site directory below `PREFIX/lib`, or after `--target` in `PREFIX`.

@@ -13,15 +13,16 @@ pub struct Allowance {
     pub share: f64,
     /// The most time that can be saved up, which is also what a budget starts with.
     pub capacity: Duration,
-    /// Once the budget has run out, it stays closed until it has this much again. Otherwise the bursts would be too
-    /// short to follow a caller through several tasks.
-    pub min_burst: Duration,
+    /// Once the budget has run out, it stays closed until it has this much again. Otherwise the periods in which the
+    /// watchpoint is armed would be too short to follow a caller through several tasks.
+    pub min_period: Duration,
 }
 
 /// A token bucket whose tokens are processor time. Time that passes fills it, and hits empty it.
 ///
-/// A thread with few hits never empties it, so its watchpoint stays armed. A busy thread gets short bursts. Hits are
-/// counted some milliseconds after they happen, so the balance can fall below zero, and that debt lengthens the pause.
+/// A thread with few hits never empties it, so its watchpoint stays armed. A busy thread is sampled in short
+/// periods. Hits are counted some milliseconds after they happen, so the balance can fall below zero, and that debt
+/// lengthens the pause.
 pub struct Budget {
     allowance: Allowance,
     /// In seconds.
@@ -37,11 +38,11 @@ impl Budget {
 
     /// Charges the `hits` since the previous call, and returns whether the watchpoint may be armed from `now` on.
     pub fn spend(&mut self, hits: u64, now: Instant) -> bool {
-        let Allowance { share, capacity, min_burst } = self.allowance;
+        let Allowance { share, capacity, min_period } = self.allowance;
         let earned = now.saturating_duration_since(self.updated).as_secs_f64() * share;
         self.updated = now;
         self.balance = (self.balance + earned).min(capacity.as_secs_f64()) - hits as f64 * HIT_COST.as_secs_f64();
-        self.is_open = self.balance > if self.is_open { 0.0 } else { min_burst.as_secs_f64() };
+        self.is_open = self.balance > if self.is_open { 0.0 } else { min_period.as_secs_f64() };
         self.is_open
     }
 }
@@ -49,16 +50,16 @@ impl Budget {
 /// Decides when the watchpoint on a thread's task counter is armed.
 ///
 /// It is armed only on request, and only as its budget allows. When a request has run out, the watchpoint stays for a
-/// fixed number of further hits. That costs a busy thread one more burst, and lets a quiet one catch a slow leak.
-pub struct Bursts {
+/// fixed number of further hits. That costs a busy thread one more period, and lets a quiet one catch a slow leak.
+pub struct Sampler {
     budget: Budget,
     wanted_until: Instant,
     spare_hits: u64,
 }
 
-impl Bursts {
+impl Sampler {
     const ALLOWANCE: Allowance =
-        Allowance { share: 0.03, capacity: Duration::from_millis(100), min_burst: Duration::from_millis(30) };
+        Allowance { share: 0.03, capacity: Duration::from_millis(100), min_period: Duration::from_millis(30) };
     const SPARE_HITS: u64 = 4000;
 
     pub fn new(now: Instant) -> Self {
@@ -89,13 +90,13 @@ mod tests {
     /// Runs a thread that has `hits` in each step for which it is armed. Returns whether it was, for each step.
     fn armed_steps(requested: Option<Duration>, hits: u64, seconds: u32) -> Vec<bool> {
         let start = Instant::now();
-        let mut bursts = Bursts::new(start);
+        let mut sampler = Sampler::new(start);
         if let Some(duration) = requested {
-            bursts.request(start + duration);
+            sampler.request(start + duration);
         }
         let mut is_armed = false;
         let step = |index| {
-            is_armed = bursts.spend(if is_armed { hits } else { 0 }, start + STEP * index);
+            is_armed = sampler.spend(if is_armed { hits } else { 0 }, start + STEP * index);
             is_armed
         };
         (0..seconds * 100).map(step).collect()
@@ -112,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_thread_gets_bursts_that_keep_to_the_share() {
+    fn a_busy_thread_is_sampled_in_periods_that_keep_to_the_share() {
         let steps = armed_steps(Some(Duration::from_secs(100)), BUSY, 100);
         let hits = steps.iter().filter(|&&is_armed| is_armed).count() as u64 * BUSY;
         let share = hits as f64 * HIT_COST.as_secs_f64() / 100.0;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::budget::Bursts;
+use super::budget::Sampler;
 use super::hardware::Hardware;
 use super::thread::ThreadWatchpoints;
 use crate::event::{Gap, Pid};
@@ -41,10 +41,10 @@ pub struct ProcessWatchpoints {
     pid: Pid,
     memory: Memory,
     find: WatchpointFinder,
-    /// Whether the task counters are watched all the time, and not in bursts.
+    /// Whether the task counters are watched all the time, and not only sampled.
     always: bool,
     attached: Instant,
-    /// The end of the latest request for bursts.
+    /// The end of the latest request for sampling.
     wanted_until: Option<Instant>,
     threads: BTreeMap<Pid, Thread>,
     next_listing: Instant,
@@ -107,12 +107,12 @@ impl ProcessWatchpoints {
         }
     }
 
-    pub fn request_bursts(&mut self, duration: Duration) {
+    pub fn request_sampling(&mut self, duration: Duration) {
         let now = Instant::now();
         self.wanted_until = Some(now + duration);
         self.next_update = now;
         for watchpoints in self.threads.values_mut().filter_map(|thread| thread.watchpoints.as_mut()) {
-            watchpoints.request_bursts(now + duration);
+            watchpoints.request_sampling(now + duration);
         }
     }
 
@@ -215,15 +215,15 @@ impl ProcessWatchpoints {
     fn adopt(&self, id: Pid, thread: &mut Thread, found: TaskAddresses, hardware: &mut Hardware) -> anyhow::Result<()> {
         if thread.watchpoints.as_ref().is_none_or(|watchpoints| watchpoints.counter() != found.counter) {
             let now = Instant::now();
-            let bursts = (!self.always).then(|| Bursts::new(now));
-            let watchpoints = ThreadWatchpoints::new(id, found.counter, bursts, hardware)?;
+            let sampler = (!self.always).then(|| Sampler::new(now));
+            let watchpoints = ThreadWatchpoints::new(id, found.counter, sampler, hardware)?;
             // This comes after the step that can fail, or a lasting failure would repeat the search without a pause.
             thread.restart_searches(EAGER, now);
             let watchpoints = thread.watchpoints.insert(watchpoints);
             // A main thread starts from a snapshot of old objects. Those of any other thread are young at first, so the
             // collector soon moves its predictor, and the counter stands in until the new place has been found.
             if let Some(until) = self.wanted_until.or((id != self.pid).then_some(now)) {
-                watchpoints.request_bursts(until);
+                watchpoints.request_sampling(until);
             }
         }
         if let Some(watchpoints) = &mut thread.watchpoints {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use aya::programs::perf_event::{PerfBreakpointType, PerfEventLink};
 use fdtrace_ebpf::watchpoint::WatchedThread;
 
-use super::budget::{Allowance, Budget, Bursts};
+use super::budget::{Allowance, Budget, Sampler};
 use super::hardware::Hardware;
 use crate::event::Pid;
 use crate::os::Memory;
@@ -15,7 +15,7 @@ use crate::stack::Predictor;
 /// A predictor is meant to stay armed, and a program that does real work between its hits stays well within this. The
 /// limit is for one that reads the word in a tight loop, or has put other data where it used to be.
 const PREDICTOR_ALLOWANCE: Allowance =
-    Allowance { share: 0.3, capacity: Duration::from_secs(1), min_burst: Duration::from_millis(100) };
+    Allowance { share: 0.3, capacity: Duration::from_secs(1), min_period: Duration::from_millis(100) };
 
 /// The watchpoints of a thread whose task counter is known. Dropping this removes them.
 pub struct ThreadWatchpoints {
@@ -23,7 +23,7 @@ pub struct ThreadWatchpoints {
     /// The counter's address, and the hits that have been charged so far.
     charged: WatchedThread,
     /// `None` keeps the counter armed whatever it costs, which makes a predictor needless.
-    bursts: Option<Bursts>,
+    sampler: Option<Sampler>,
     counter_link: Option<PerfEventLink>,
     predictor: Option<Predictor>,
     predictor_budget: Budget,
@@ -31,12 +31,12 @@ pub struct ThreadWatchpoints {
 }
 
 impl ThreadWatchpoints {
-    pub fn new(thread: Pid, counter: u64, bursts: Option<Bursts>, hardware: &mut Hardware) -> Result<Self> {
+    pub fn new(thread: Pid, counter: u64, sampler: Option<Sampler>, hardware: &mut Hardware) -> Result<Self> {
         hardware.register(thread, counter)?;
         Ok(Self {
             thread,
             charged: WatchedThread { counter, ..WatchedThread::default() },
-            bursts,
+            sampler,
             counter_link: None,
             predictor: None,
             predictor_budget: Budget::new(PREDICTOR_ALLOWANCE, Instant::now()),
@@ -67,9 +67,9 @@ impl ThreadWatchpoints {
         has_moved
     }
 
-    pub fn request_bursts(&mut self, until: Instant) {
-        if let Some(bursts) = &mut self.bursts {
-            bursts.request(until);
+    pub fn request_sampling(&mut self, until: Instant) {
+        if let Some(sampler) = &mut self.sampler {
+            sampler.request(until);
         }
     }
 
@@ -80,8 +80,8 @@ impl ThreadWatchpoints {
         let counter_hits = total.counter_hits.saturating_sub(before.counter_hits);
         let predictor_hits = total.predictor_hits.saturating_sub(before.predictor_hits);
 
-        let arms_counter = self.bursts.as_mut().is_none_or(|bursts| bursts.spend(counter_hits, now));
-        let arms_predictor = self.predictor_budget.spend(predictor_hits, now) && self.bursts.is_some();
+        let arms_counter = self.sampler.as_mut().is_none_or(|sampler| sampler.spend(counter_hits, now));
+        let arms_predictor = self.predictor_budget.spend(predictor_hits, now) && self.sampler.is_some();
         let counter = arms_counter.then_some(total.counter);
         let predictor = self.predictor.filter(|_| arms_predictor).map(|predictor| predictor.address);
 
