@@ -34,6 +34,16 @@ fn the_hook_gives_each_leak_the_site_that_the_probes_give_it() {
 }
 
 #[test]
+fn the_probes_point_to_polling_only_for_a_process_that_has_the_hook() {
+    let program = script(DEBIAN, "hooked.py", &[]);
+    for is_hooked in [false, true] {
+        let target = Target::start(&mut command(&program, is_hooked));
+        let tracer = Tracer::attach(&target, &["--backend", "ebpf"]);
+        assert_eq!(tracer.preamble.contains("has the hook, so `--backend poll`"), is_hooked, "{}", tracer.preamble);
+    }
+}
+
+#[test]
 fn a_program_behaves_the_same_with_the_hook() {
     on_each_python(|python| {
         let program = script(python, "side_effects.py", &[]);

@@ -33,8 +33,10 @@ pub fn start(
             Err(error) => (BackendKind::Poll, start(BackendKind::Poll)?, Some(error)),
         },
     };
-    // eBPF reads JavaScript frames from memory, so only the other backends need the hook.
-    let hint = if backend == BackendKind::Ebpf { None } else { hook::hint(&**system, targets) };
+    let hint = match backend {
+        BackendKind::Ebpf => hook::hint_under_ebpf(&**system, targets),
+        BackendKind::Dtrace | BackendKind::Poll => hook::hint(&**system, targets),
+    };
     let explanation = match (why_not_best, choice.backend()) {
         (Some(error), _) => Some(format!("Using polling rather than {}, because {error:#}.", BackendKind::BEST.name())),
         (None, None) => Some(format!("Using {}, which sees every call.", backend.name())),

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use nix::unistd::{User, getegid, geteuid};
 
 use super::messages::{reason, say};
 use super::sudo_user::SudoUser;
-use crate::event::Pid;
+use crate::event::{Fd, Pid};
 use crate::hook::{Hook, HookDirectory};
 use crate::os::{Identity, Listing, System};
 
@@ -111,4 +112,17 @@ pub fn hint(system: &dyn System, targets: &[Pid]) -> Option<String> {
         Some((pid, words)) => Some(format!("For {} lines in pid {pid}, {}.", words.language, words.how_to_load)),
         None => hookable.first().map(|(_, words)| format!("The hook gives {} lines.", words.language)),
     }
+}
+
+/// eBPF needs no hook and reads none. But only a hook knows the lines of what is older than the trace, so this returns
+/// a sentence on how to get those, if a target has one.
+pub fn hint_under_ebpf(system: &dyn System, targets: &[Pid]) -> Option<String> {
+    /// The hook opens its journal as the process starts. Listing a whole table that has leaked would delay the trace.
+    const LOW_NUMBERS: Range<Fd> = 0..64;
+    let has_journal = |pid| {
+        let listing = system.descriptors_among(pid, LOW_NUMBERS.collect());
+        listing.is_ok_and(|listing| listing.values().any(|description| description.is_journal()))
+    };
+    let pid = targets.iter().find(|&&pid| for_process(system, pid).is_some() && has_journal(pid))?;
+    Some(format!("Pid {pid} has the hook, so `--backend poll` can also name the lines of what it has opened already."))
 }
