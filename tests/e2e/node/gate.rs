@@ -30,5 +30,5 @@ fn a_process_that_was_gone_before_fdtrace_could_read_it_is_reported() {
     let mut target = program.start();
     let tracer = Tracer::attach(&target, &[]);
     tracer.while_stopped(|| target.rounds(1));
-    assert_has(&tracer.stop(), &["A process of node exited before fdtrace could read it."]);
+    assert_has(&tracer.stop(), &["No alarm, but see below", "exited before fdtrace could read it."]);
 }

@@ -90,7 +90,7 @@ impl Report {
     }
 
     /// Whether the report may say that no leak was found. An ignored or notable site could still be one, and so could
-    /// whatever filled a table or was there before the trace, and whatever follows the damage in a recording.
+    /// whatever filled a table or was there before the trace.
     pub fn is_all_clear(&self) -> bool {
         !self.sites.iter().any(|site| site.needs_attention() || site.ignored > 0)
             && self.table_growth.is_empty()
@@ -98,9 +98,7 @@ impl Report {
             && self.older_families.is_empty()
             && !self.older().any(|(_, older)| older.needs_attention())
             && !self.has_reached_limit()
-            && !self.warnings.iter().any(|warning| {
-                matches!(warning, Warning::Gap(Gap::RecordingDamaged { .. } | Gap::RecordingCutShort { .. }))
-            })
+            && !self.warnings.iter().any(may_hide_leak)
     }
 
     pub fn has_reached_limit(&self) -> bool {
@@ -121,4 +119,13 @@ impl Report {
 /// Adds up figures of a report. A saved report may have been edited to hold any number, so the sum saturates.
 pub fn total(figures: impl IntoIterator<Item = u64>) -> u64 {
     figures.into_iter().fold(0, u64::saturating_add)
+}
+
+/// Whether a whole leak could lie in the gap: in the lost end of a recording, or in a process whose runtime closed it all
+/// unrecognized as it shut down.
+fn may_hide_leak(warning: &Warning) -> bool {
+    matches!(
+        warning,
+        Warning::Gap(Gap::RecordingDamaged { .. } | Gap::RecordingCutShort { .. } | Gap::RuntimeMissed { .. })
+    )
 }

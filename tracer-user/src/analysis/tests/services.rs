@@ -19,6 +19,21 @@ impl Scenario {
         self.pid = TARGET;
     }
 
+    /// Leaves `count` open at line 1, in the target or in a child that then exits.
+    fn leaving(count: usize, is_in_child: bool) -> Self {
+        let mut scenario = Self::new();
+        if is_in_child {
+            scenario.in_child(100, |child| {
+                child.leave_open(1, count);
+                child.exit(Ending::Status(0));
+            });
+        } else {
+            scenario.leave_open(1, count);
+        }
+        scenario.wait(1000);
+        scenario
+    }
+
     fn open_file(&mut self, line: u32, path: &str) -> Fd {
         self.open_as(line, Description { kind: Kind::File, path: path.into(), ..Description::default() })
     }
@@ -68,16 +83,7 @@ fn a_finished_run_may_leave_a_few_dozen_and_no_more() {
         [(49, Ending::Status(0), false), (50, Ending::Status(0), true), (200, by_signal, false)]
     {
         for is_in_child in [false, true] {
-            let mut scenario = Scenario::new();
-            if is_in_child {
-                scenario.in_child(100, |child| {
-                    child.leave_open(1, left);
-                    child.exit(Ending::Status(0));
-                });
-            } else {
-                scenario.leave_open(1, left);
-            }
-            scenario.wait(1000);
+            let mut scenario = Scenario::leaving(left, is_in_child);
             assert!(!scenario.verdict_at(1).1, "the run goes on");
             scenario.emit(Fact::Process(TARGET, ProcessChange::Exited(ending.clone())));
             assert_eq!(scenario.verdict_at(1).1, is_alarm, "{left} left, {ending:?}, in a child: {is_in_child}");
@@ -88,16 +94,7 @@ fn a_finished_run_may_leave_a_few_dozen_and_no_more() {
 #[test]
 fn a_finished_run_that_leaves_several_at_one_line_is_no_all_clear() {
     for (left, is_in_child) in [(4, false), (5, false), (4, true), (5, true)] {
-        let mut scenario = Scenario::new();
-        if is_in_child {
-            scenario.in_child(100, |child| {
-                child.leave_open(1, left);
-                child.exit(Ending::Status(0));
-            });
-        } else {
-            scenario.leave_open(1, left);
-        }
-        scenario.wait(1000);
+        let mut scenario = Scenario::leaving(left, is_in_child);
         assert!(scenario.report().is_all_clear(), "the run goes on");
         scenario.emit(Fact::Process(TARGET, ProcessChange::Exited(Ending::Status(0))));
         let report = scenario.report();
