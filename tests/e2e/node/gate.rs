@@ -30,5 +30,8 @@ fn a_process_that_was_gone_before_fdtrace_could_read_it_is_reported() {
     let mut target = program.start();
     let tracer = Tracer::attach(&target, &[]);
     tracer.while_stopped(|| target.rounds(1));
-    assert_has(&tracer.stop(), &["No alarm, but see below", "exited before fdtrace could read it."]);
+    let report = tracer.stop();
+    assert_has(&report, &["No alarm, but see below", "exited before fdtrace could read it."]);
+    // A build with a shared libnode has its runtime in that library.
+    assert!(report.contains("A process of node exited") || report.contains("A process of libnode.so."), "{report}");
 }

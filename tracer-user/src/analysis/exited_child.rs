@@ -12,10 +12,10 @@ use super::{finished_run, shares};
 use crate::ledger::{Departed, History, Ledger, Site};
 use crate::report::{self, Holder};
 
-/// Chooses between the site as it is at `present`, and as it was when a child exited with the most of its members.
+/// Chooses between the site as it is at `present`, and as it was at the exit of the child that held most there.
 pub fn consider(ledger: &Ledger, site: &Site, present: report::Site, overrides: &AppliedOverrides<'_>) -> report::Site {
     let Some(departed) = site.departed.as_ref().filter(|_| !present.alarm) else { return present };
-    let Some(Finding { at_exit, left_too_many }) = find_at_exit(ledger, site, departed, overrides) else {
+    let Some(JudgedAtExit { at_exit, left_too_many }) = judge_at_exit(ledger, site, departed, overrides) else {
         return present;
     };
     if at_exit.alarm && (overrides.has_max_open() || left_too_many || !is_excused_by_exit(ledger, departed)) {
@@ -35,19 +35,19 @@ fn is_excused_by_exit(ledger: &Ledger, departed: &Departed) -> bool {
     !(departed.was_target || departed.was_exhausted || departed.crashed || was_real_program)
 }
 
-struct Finding {
+struct JudgedAtExit {
     at_exit: report::Site,
     /// The child left more than a finished run may, so its exit is no excuse.
     left_too_many: bool,
 }
 
-/// The site as it was when a child exited, if it was an alarm then, or a finished run has left several there.
-fn find_at_exit(
+/// The site as it was when a child exited. It is None unless that is an alarm, or `finished_run::left_several` holds.
+fn judge_at_exit(
     ledger: &Ledger,
     site: &Site,
     departed: &Departed,
     overrides: &AppliedOverrides<'_>,
-) -> Option<Finding> {
+) -> Option<JudgedAtExit> {
     let Filtered { to_judge, ignored } = overrides.filter(site, &departed.members);
     let members = shares::by_holder(to_judge).into_iter().next()?.members;
     let history = History::of_rises(members.iter().map(|member| member.charge.since));
@@ -71,6 +71,7 @@ fn find_at_exit(
         limit,
     };
     let left_too_many = finished_run::left_too_many(ledger, site, &share);
+    // If `--ignore` accepts every member, they are all still judged, but none is worth showing.
     let left_several = ignored < departed.members.len() as u64 && finished_run::left_several(ledger, site, &share);
     let judgement = finished_run::revise(ledger, site, &share, verdict::judge(&share));
     if !judgement.alarm && !left_several && !overrides.has_max_open() {
@@ -85,5 +86,5 @@ fn find_at_exit(
         judgement,
     };
     let at_exit = overrides.revise(describe(ledger, judged), ignored);
-    (at_exit.alarm || left_several).then_some(Finding { at_exit, left_too_many })
+    (at_exit.alarm || left_several).then_some(JudgedAtExit { at_exit, left_too_many })
 }

@@ -73,7 +73,7 @@ pub fn analyze(ledger: &Ledger, overrides: &Overrides) -> Report {
         backend: ledger.backend.clone(),
         environment: Environment {
             host: ledger.host.clone(),
-            date: ledger.time_zero.and_then(|zero| zero.checked_add(ledger.start)).map(processes::timestamp),
+            date: ledger.wall_time(ledger.start).map(processes::timestamp),
             fdtrace_version: ledger.fdtrace_version.clone(),
             runtimes: ledger.runtimes.iter().cloned().collect(),
         },

@@ -83,7 +83,7 @@ pub fn has_started_in_trace(ledger: &Ledger, process: &Process) -> bool {
     if let Some(spawn) = &process.spawn {
         return spawn.charge.since >= ledger.run_start;
     }
-    let run_start = ledger.time_zero.and_then(|zero| zero.checked_add(ledger.run_start));
+    let run_start = ledger.wall_time(ledger.run_start);
     run_start.is_some_and(|start| start.duration_since(process.started).unwrap_or_default() <= PRECISION)
 }
 

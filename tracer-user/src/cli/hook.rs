@@ -99,9 +99,11 @@ pub fn for_process(system: &dyn System, pid: Pid) -> Option<Hook> {
 
 /// Returns whether the process has loaded a hook, which keeps its journal open.
 pub fn is_loaded(system: &dyn System, pid: Pid) -> bool {
-    system
-        .descriptors(pid, &Listing::new())
-        .is_ok_and(|listing| listing.values().any(|description| description.is_journal()))
+    system.descriptors(pid, &Listing::new()).is_ok_and(has_journal)
+}
+
+fn has_journal(listing: Listing) -> bool {
+    listing.values().any(|description| description.is_journal())
 }
 
 /// Returns a sentence on how to get lines, or that a hook gives them. It is `None` if there is no hook for any target.
@@ -114,15 +116,12 @@ pub fn hint(system: &dyn System, targets: &[Pid]) -> Option<String> {
     }
 }
 
-/// eBPF needs no hook and reads none. But only a hook knows the lines of what is older than the trace, so this returns
-/// a sentence on how to get those, if a target has one.
+/// Returns a sentence that points to polling, if a target has loaded a hook. Only the hook knows the lines of what is
+/// older than the trace, and the eBPF backend does not read it.
 pub fn hint_under_ebpf(system: &dyn System, targets: &[Pid]) -> Option<String> {
     /// The hook opens its journal as the process starts. Listing a whole table that has leaked would delay the trace.
     const LOW_NUMBERS: Range<Fd> = 0..64;
-    let has_journal = |pid| {
-        let listing = system.descriptors_among(pid, LOW_NUMBERS.collect());
-        listing.is_ok_and(|listing| listing.values().any(|description| description.is_journal()))
-    };
-    let pid = targets.iter().find(|&&pid| for_process(system, pid).is_some() && has_journal(pid))?;
+    let has_hook = |pid| system.descriptors_among(pid, LOW_NUMBERS.collect()).is_ok_and(has_journal);
+    let pid = targets.iter().find(|&&pid| for_process(system, pid).is_some() && has_hook(pid))?;
     Some(format!("Pid {pid} has the hook, so `--backend poll` can also name the lines of what it has opened already."))
 }

@@ -74,11 +74,12 @@ impl HookReader {
         for (child, note) in matches {
             note.has_process.set(true);
             if let Some(parent) = self.processes.get_mut(&child.parent) {
-                let call = (child.parent, parent.resolver.call_id(&note.stack, events));
+                let call = (child.parent, parent.resolver.call_path_id(&note.stack, events));
                 resolved.push((child, call, parent.resolver.provenance(&note, events)));
             }
         }
-        let counting = older::calls_that_count(resolved.iter().map(|(_, call, provenance)| (*call, provenance.since)));
+        let counting =
+            older::call_paths_that_count(resolved.iter().map(|(_, call, provenance)| (*call, provenance.since)));
         for (child, call, provenance) in resolved {
             if child.age == Age::New || counting.contains(&call) {
                 let parentage = Parentage { spawner: child.parent, provenance, lost_parent: None };

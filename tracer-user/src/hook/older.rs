@@ -10,20 +10,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::Time;
 
-/// This many from one call are worth a site even if they came at once, as they do in a traversal.
+/// This many from one call path are worth a site even if they came at once, as they do in a traversal.
 const MIN_AT_ONCE: usize = 20;
-/// Fewer count if the call has acquired them on this many separate occasions.
+/// Fewer count if the call path has acquired them on this many separate occasions.
 const MIN_OCCASIONS: usize = 3;
 /// What is acquired with shorter pauses than this belongs to one occasion.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
-/// The calls that count for their sites. `held` has the call and the time of each thing that is still held.
-pub fn calls_that_count<Call: Eq + Hash>(held: impl Iterator<Item = (Call, Time)>) -> FxHashSet<Call> {
-    let mut times_by_call: FxHashMap<Call, Vec<Time>> = FxHashMap::default();
-    for (call, time) in held {
-        times_by_call.entry(call).or_default().push(time);
+/// The call paths that count for their sites. `held` has the call path and the time of each thing still held.
+pub fn call_paths_that_count<CallPath: Eq + Hash>(held: impl Iterator<Item = (CallPath, Time)>) -> FxHashSet<CallPath> {
+    let mut times_by_path: FxHashMap<CallPath, Vec<Time>> = FxHashMap::default();
+    for (path, time) in held {
+        times_by_path.entry(path).or_default().push(time);
     }
-    times_by_call.into_iter().filter_map(|(call, times)| count_for_site(times).then_some(call)).collect()
+    times_by_path.into_iter().filter_map(|(path, times)| count_for_site(times).then_some(path)).collect()
 }
 
 fn count_for_site(mut times: Vec<Time>) -> bool {

@@ -183,10 +183,10 @@ impl ProcessNotes {
             let resource = if matches!(slot, Slot::Watch(..)) { Resource::Watch } else { Resource::Descriptor };
             let (stack, since) = note.charged_stack(start);
             let id = self.resolver.stack_id(&stack, events);
-            let call = self.resolver.call_id(&stack, events);
+            let call = self.resolver.call_path_id(&stack, events);
             held.push(((call, resource), since, id));
         }
-        let counting = older::calls_that_count(held.iter().map(|&(call, since, _)| (call, since)));
+        let counting = older::call_paths_that_count(held.iter().map(|&(call, since, _)| (call, since)));
         held.into_iter()
             .filter(|(call, ..)| counting.contains(call))
             .map(|((_, resource), _, id)| (id, resource))

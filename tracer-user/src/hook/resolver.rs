@@ -57,9 +57,9 @@ impl Resolver {
         handle.id()
     }
 
-    /// A number that all the stacks of one call of the application share. Such a call has several stacks, depending on
-    /// how the runtime has got to it.
-    pub fn call_id(&mut self, noted: &NotedStack, events: &mut EventQueue) -> u64 {
+    /// Identifies a stack by the application's frames alone, which are its call path. One call path has several stacks,
+    /// depending on how the runtime has got to it.
+    pub fn call_path_id(&mut self, noted: &NotedStack, events: &mut EventQueue) -> u64 {
         let stack = self.stack_id(noted, events);
         noted.application_hash.get().copied().unwrap_or(stack.0)
     }

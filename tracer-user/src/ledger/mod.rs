@@ -202,9 +202,14 @@ impl Ledger {
         self.now.saturating_sub(self.start)
     }
 
+    /// The wall clock at the trace's time `at`.
+    pub fn wall_time(&self, at: Time) -> Option<SystemTime> {
+        self.time_zero?.checked_add(at)
+    }
+
     /// How long before the latest event `time` was.
     pub fn age_of(&self, time: SystemTime) -> Option<Time> {
-        Some(self.time_zero?.checked_add(self.now)?.duration_since(time).unwrap_or_default())
+        Some(self.wall_time(self.now)?.duration_since(time).unwrap_or_default())
     }
 
     /// The members of each site, in the order of `Sites::all`.

@@ -121,8 +121,8 @@ pub fn total(figures: impl IntoIterator<Item = u64>) -> u64 {
     figures.into_iter().fold(0, u64::saturating_add)
 }
 
-/// Whether a whole leak could lie in the gap: in the lost end of a recording, or in a process whose runtime closed it all
-/// unrecognized as it shut down.
+/// Whether a whole leak could lie in the gap. A recording may have lost it with its end. And if a process was never read,
+/// what its runtime closed as it shut down looks as if the program had closed it.
 fn may_hide_leak(warning: &Warning) -> bool {
     matches!(
         warning,

@@ -109,7 +109,7 @@ function callInspector() {
       hasWorkUnderWay = true;
       return beforeLibrarySettling(result, () => note(origin.stack, freeBefore, names));
     } finally {
-      // `takenSince` is faster, but would push the files of that work out of the watched numbers.
+      // `takenSince` is faster, but is not safe while the thread pool may be opening files for this call.
       ignoringErrors(() => note(origin.stack, hasWorkUnderWay ? freeBefore : takenSince(freeBefore)));
     }
   };

@@ -25,8 +25,8 @@ function lowestFreeNumbers() {
 }
 
 /**
- * Those of the numbers that are no longer among the lowest free ones. This briefly takes those itself, so a file that
- * another thread opens meanwhile gets a number that is not watched.
+ * Returns those of `freeBefore` that are no longer among the lowest free numbers. To find out, it holds the lowest free
+ * numbers for a moment, so a file that another thread opens just then gets a higher number, which is not watched.
  * @param {number[]} freeBefore
  */
 function takenSince(freeBefore) {

@@ -211,8 +211,8 @@ impl Sites {
     ) {
         let Some(slot) = self.slot_for_noted(resource, stack, at) else { return };
         let site = &mut self.sites[slot.site.0];
-        // A site that seemed to have stopped opening would be taken for a pool that is draining, and its closes would
-        // excuse the leak of another.
+        // No snapshot has shown this open. Without it the site could seem to have stopped opening, and would be taken
+        // for a pool that is draining, whose closes excuse the opens of another site.
         site.last_opened = site.last_opened.max(opened_at.unwrap_or_default());
         let counts = &mut site.stacks[slot.stack];
         counts.opened += count;

@@ -15,7 +15,7 @@ pub struct Allowance {
     pub capacity: Duration,
     /// Once the budget has run out, it stays closed until it has this much again. Otherwise the periods in which the
     /// watchpoint is armed would be too short to follow a caller through several tasks.
-    pub min_period: Duration,
+    pub resume_balance: Duration,
 }
 
 /// A token bucket whose tokens are processor time. Time that passes fills it, and hits empty it.
@@ -38,11 +38,11 @@ impl Budget {
 
     /// Charges the `hits` since the previous call, and returns whether the watchpoint may be armed from `now` on.
     pub fn spend(&mut self, hits: u64, now: Instant) -> bool {
-        let Allowance { share, capacity, min_period } = self.allowance;
+        let Allowance { share, capacity, resume_balance } = self.allowance;
         let earned = now.saturating_duration_since(self.updated).as_secs_f64() * share;
         self.updated = now;
         self.balance = (self.balance + earned).min(capacity.as_secs_f64()) - hits as f64 * HIT_COST.as_secs_f64();
-        self.is_open = self.balance > if self.is_open { 0.0 } else { min_period.as_secs_f64() };
+        self.is_open = self.balance > if self.is_open { 0.0 } else { resume_balance.as_secs_f64() };
         self.is_open
     }
 }
@@ -59,7 +59,7 @@ pub struct Sampler {
 
 impl Sampler {
     const ALLOWANCE: Allowance =
-        Allowance { share: 0.03, capacity: Duration::from_millis(100), min_period: Duration::from_millis(30) };
+        Allowance { share: 0.03, capacity: Duration::from_millis(100), resume_balance: Duration::from_millis(30) };
     const SPARE_HITS: u64 = 4000;
 
     pub fn new(now: Instant) -> Self {

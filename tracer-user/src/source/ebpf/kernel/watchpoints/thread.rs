@@ -15,7 +15,7 @@ use crate::stack::Predictor;
 /// A predictor is meant to stay armed, and a program that does real work between its hits stays well within this. The
 /// limit is for one that reads the word in a tight loop, or has put other data where it used to be.
 const PREDICTOR_ALLOWANCE: Allowance =
-    Allowance { share: 0.3, capacity: Duration::from_secs(1), min_period: Duration::from_millis(100) };
+    Allowance { share: 0.3, capacity: Duration::from_secs(1), resume_balance: Duration::from_millis(100) };
 
 /// The watchpoints of a thread whose task counter is known. Dropping this removes them.
 pub struct ThreadWatchpoints {

@@ -109,10 +109,14 @@ impl Jar {
         let (name, in_file_name) =
             splits.find(|(_, rest)| is_version(rest)).map_or((stem, None), |(name, rest)| (name, Some(rest)));
         // Another artifact in the jar is a dependency that was merged into it.
-        let may_be_own = |artifact: &&Package| match (stem.strip_prefix(&*artifact.name), in_file_name) {
-            (Some(rest), Some(_)) => rest.strip_prefix('-').is_some_and(is_version),
-            (None, Some(_)) => false,
-            (rest, None) => rest.is_some() || self.artifacts.len() == 1,
+        let may_be_own = |artifact: &&Package| {
+            let after_name = stem.strip_prefix(&*artifact.name);
+            if in_file_name.is_some() {
+                // The version has to follow at once, or `store` would pass for the name of `store-client-2.0`.
+                after_name.and_then(|rest| rest.strip_prefix('-')).is_some_and(is_version)
+            } else {
+                after_name.is_some() || self.artifacts.len() == 1
+            }
         };
         let artifact = self.artifacts.iter().filter(may_be_own).max_by_key(|artifact| artifact.name.len());
         let in_manifest = ["Implementation-Version", "Bundle-Version"].map(|name| self.attribute(name));
